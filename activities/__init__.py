@@ -1,0 +1,1 @@
+"""Every side effect, behind the gate and the ledger."""

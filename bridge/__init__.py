@@ -1,0 +1,1 @@
+"""The ways in: callbacks, the queue consumer and the HTTP API."""

@@ -1,0 +1,1 @@
+"""Commands, the dev stack and the WeCom sandbox."""

@@ -1,0 +1,1 @@
+"""Thin deterministic drivers around the interpreter."""
