@@ -1,0 +1,1 @@
+"""Temporal, MongoDB and RabbitMQ as local processes, for development and tests."""
