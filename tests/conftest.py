@@ -5,8 +5,6 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cli.stack.servers import Stack
-
 settings.register_profile(
     "genjin",
     derandomize=True,
@@ -20,6 +18,8 @@ settings.load_profile("genjin")
 
 @pytest.fixture(scope="session")
 def _idle_stack(tmp_path_factory):
+    from cli.stack.servers import Stack  # tests of the core need no database driver
+
     data_dir = tmp_path_factory.mktemp("stack")
     with Stack(data_dir, usual_ports=False, autostart=False) as stack:
         yield stack
