@@ -1,17 +1,14 @@
 """The servers' executables: from PATH, else from conda-forge into the user's cache."""
 
-import asyncio
 import os
 import platform
 import shutil
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from rich.console import Console
-
-from cli.stack.locking import file_lock
+from cli.stack import fetch
 from genjin.errors import GenjinError
 
 
@@ -59,41 +56,18 @@ def locate(package: Package) -> Path:
     if on_path := shutil.which(package.command):
         return Path(on_path).absolute()
     prefix = cache_dir() / "programs" / f"{package.name}-{package.version}"
-    try:
-        _ensure_installed(package, prefix)
-    except Exception as error:  # rattler's errors share no base class
-        raise GenjinError(
-            f"`{package.command}` is not on PATH, and fetching {package.spec} from conda-forge failed: {error}\n"
-            f"Check the network and the space in {cache_dir()}, or install `{package.command}` yourself."
-        ) from error
+    if not fetch.is_installed(prefix):
+        _fetch(package, prefix)
     return prefix / "bin" / package.command
 
 
-def _ensure_installed(package: Package, prefix: Path) -> None:
-    # A conda prefix has its own path written into its files, so it cannot be built aside and renamed into place.
-    complete = prefix / ".complete"
-    if complete.exists():
-        return
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with file_lock(prefix.parent / ".lock", wait=True):
-        if complete.exists():
-            return
-        if prefix.exists():
-            shutil.rmtree(prefix)
-        Console(stderr=True).print(f"Fetching {package.spec} from conda-forge into {prefix}", markup=False)
-        # The caller's thread may already be running an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(asyncio.run, _install(package, prefix)).result()
-        complete.touch()
-
-
-async def _install(package: Package, prefix: Path) -> None:
-    import rattler  # large, and needed once
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        [package.spec],
-        gateway=rattler.Gateway(cache_dir=cache_dir() / "repodata", show_progress=True),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=cache_dir() / "packages", show_progress=True)
+def _fetch(package: Package, prefix: Path) -> None:
+    # -P keeps a `cli` folder in the user's project from being imported instead of this one.
+    command = [sys.executable, "-P", "-m", fetch.__name__, package.spec, str(prefix), str(cache_dir())]
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if not fetch.is_installed(prefix):
+        cause = result.stdout.strip() or f"exit status {result.returncode}"
+        raise GenjinError(
+            f"`{package.command}` is not on PATH, and fetching {package.spec} from conda-forge failed: {cause}\n"
+            f"Check the network and the space in {cache_dir()}, or install `{package.command}` yourself."
+        )

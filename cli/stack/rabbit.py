@@ -2,12 +2,14 @@
 
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from cli.stack.ports import LOOPBACK, Ports
 from cli.stack.process import ChildProcess
 from cli.stack.programs import Programs
 from cli.stack.server import Server
+from genjin.errors import GenjinError
 
 _AMQP_HEADER = b"AMQP\x00\x00\x09\x01"
 _AMQP_METHOD_FRAME = b"\x01"
@@ -24,8 +26,14 @@ class Rabbit(Server):
         self._epmd: ChildProcess | None = None
 
     def stop(self) -> None:
-        super().stop()
-        self.kill()
+        try:
+            if self._process and self._process.running:
+                # Erlang drops a SIGTERM that arrives early in its boot.
+                with suppress(GenjinError):
+                    self._process.wait_until(self._answers, timeout=10)
+            super().stop()
+        finally:
+            self.kill()
 
     def kill(self) -> None:
         super().kill()
@@ -40,7 +48,7 @@ class Rabbit(Server):
         )
         env = self._environment(program)
         # The epmd that Erlang would start detaches, and outlives the node.
-        self._epmd = ChildProcess("epmd", ["epmd"], log_file=self.directory / "epmd.log", env=env)
+        self._epmd = ChildProcess("epmd", ["epmd"], log_file=self.directory / "epmd.log", env=env, cwd=self.directory)
         self._epmd.start()
         self._epmd.wait_until(lambda: bool(_first_byte(self._epmd_port, _EPMD_NAMES_REQUEST)))
         return ChildProcess("RabbitMQ", [program], log_file=self.log_file, env=env, cwd=self.directory)
