@@ -1,0 +1,59 @@
+"""What an action implements. The gate and the ledger around it are in `activities.effects`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic
+
+from adapters.services import Services
+from adapters.settings import WorkspaceSettings
+from genjin.actions.contract import ArgumentsT, Contract
+from genjin.events import Event
+from genjin.jsondata import JsonObject
+from genjin.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    services: Services
+    workspace: str
+    instance: str
+    key: str
+    """The same on every attempt of one visit to a step: 32 characters from `0-9a-f-`."""
+    trigger: Event
+    """The event that started the instance. For a CRM job, an event with no data."""
+
+    @property
+    def settings(self) -> WorkspaceSettings:
+        return self.services.settings.workspace(self.workspace)
+
+
+class Action(ABC, Generic[ArgumentsT]):
+    """Any method reports a failure by raising an `ActionError`."""
+
+    contract: Contract[ArgumentsT]
+
+    def repeatable(self, arguments: ArgumentsT, call: Call) -> bool:
+        """Whether a second `perform` under the same key leaves one effect."""
+        return False
+
+    async def prepare(self, arguments: ArgumentsT, call: Call) -> NotYet | None:
+        """Do slow, harmless work (tokens, uploads, rate limits), so that the send follows the last check closely."""
+        return None
+
+    @abstractmethod
+    async def perform(self, arguments: ArgumentsT, call: Call) -> Accepted | NotYet: ...
+
+    async def recover(self, arguments: ArgumentsT, call: Call, claimed_at: int) -> Accepted | None:
+        """Look for the effect of a `perform` whose answer was lost. None leaves the outcome unknown."""
+        return None
+
+    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        """A `PermanentError` means that the effect failed for good; after any other error it is read again."""
+        return Unsettled()
+
+    async def withdraw(self, receipt: JsonObject, call: Call, answer: str | None) -> Withdrawn | Confirmed:
+        """Stop an outstanding effect; `Confirmed` if it had happened already. Safe to repeat.
+
+        `answer` is given when a question is closed because it was answered.
+        """
+        return Withdrawn()

@@ -1,0 +1,1 @@
+"""One file per action. Each defines `ACTION`, which is how it is found."""

@@ -1,0 +1,1 @@
+"""MongoDB: the connection, and one module per collection."""

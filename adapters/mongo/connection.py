@@ -1,0 +1,57 @@
+"""The only module that imports motor. Elsewhere, use only calls that PyMongo's async client also has."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection, AsyncIOMotorGridFSBucket
+from pymongo import ReadPreference, WriteConcern
+from pymongo.errors import ConfigurationError
+
+from adapters.services import Service, Services
+from genjin.errors import InvalidInput
+
+Document: TypeAlias = dict[str, Any]
+Collection: TypeAlias = AsyncIOMotorCollection[Document]
+FileBucket: TypeAlias = AsyncIOMotorGridFSBucket
+
+STORED_FORMAT = 1
+"""Every document that genjin owns carries this as `format`."""
+
+_PATIENCE_MS = 4000
+
+
+class Mongo(Service):
+    def __init__(self, services: Services) -> None:
+        try:
+            self._client: AsyncIOMotorClient[Document] = AsyncIOMotorClient(
+                services.settings.required("mongo_url"),
+                serverSelectionTimeoutMS=_PATIENCE_MS,
+                connectTimeoutMS=_PATIENCE_MS,
+                tz_aware=True,
+                appname="genjin",
+            )
+        except (ConfigurationError, ValueError):
+            raise InvalidInput("mongo_url is not a MongoDB address such as mongodb://host:27017/genjin") from None
+        # The gate must see the latest write, and an acknowledged write must outlive a crash or a failover.
+        self.database = self._client.get_default_database(
+            "genjin", write_concern=WriteConcern(w="majority", j=True), read_preference=ReadPreference.PRIMARY
+        )
+
+    def own(self, name: str, *, journaled: bool = True) -> Collection:
+        """One of genjin's collections. Leave the journal out only where a lost write is merely done again."""
+        return self.database.get_collection(f"genjin_{name}", write_concern=None if journaled else WriteConcern(w=1))
+
+    def files(self, bucket: str) -> FileBucket:
+        return AsyncIOMotorGridFSBucket(self.database, bucket_name=bucket)
+
+    async def ping(self) -> None:
+        await self.database.command("ping")
+
+    async def close(self) -> None:
+        self._client.close()
+
+
+async def aggregate(collection: Collection, pipeline: Sequence[Mapping[str, Any]]) -> AsyncIterator[Document]:
+    """PyMongo's async client awaits `aggregate`, and motor does not."""
+    async for document in collection.aggregate(pipeline):
+        yield document

@@ -1,0 +1,28 @@
+"""The stated limits on input."""
+
+from genjin.errors import TooLarge
+
+KIB = 1024
+MIB = 1024 * KIB
+
+REQUEST_BYTES = 1 * MIB
+EVENT_BYTES = 256 * KIB
+NESTING_DEPTH = 64
+FLOW_BYTES = 256 * KIB
+FLOW_STEPS = 500
+CONTEXT_BYTES = 256 * KIB
+RESPONSE_BYTES = 5 * MIB
+FILE_BYTES = 200 * MIB
+ID_BYTES = 200
+
+
+def describe_size(limit: int) -> str:
+    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+        if limit % unit == 0:
+            return f"{limit // unit} {name}"
+    return f"{limit} bytes"
+
+
+def require_within(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise TooLarge(f"{what} is over the limit of {describe_size(limit)}")
