@@ -1,0 +1,18 @@
+"""Run a worker: routes events, and runs flows and jobs.
+
+Start as many as you need. SIGTERM lets the calls under way finish.
+"""
+
+from typing import Annotated
+
+import typer
+
+from cli.project import project_settings
+from workers.worker import run_worker
+
+
+def command(
+    no_router: Annotated[bool, typer.Option("--no-router", help="Leave the inbox to other workers.")] = False,
+    metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve metrics on this port.")] = None,
+) -> None:
+    run_worker(project_settings(), routing=not no_router, metrics_port=metrics_port)

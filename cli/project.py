@@ -1,0 +1,37 @@
+"""The project in the current folder: its settings, and its servers."""
+
+import asyncio
+import getpass
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from adapters.services import Services
+from adapters.settings import Settings, load_settings
+from cli.dev.folder import DevFolder
+
+ResultT = TypeVar("ResultT")
+
+
+def project_settings(folder: Path | None = None) -> Settings:
+    """`GENJIN_*` variables, over the dev stack if one runs in the folder, over `genjin.toml`."""
+    folder = folder or Path.cwd()
+    return load_settings(folder, DevFolder(folder).supplied_settings())
+
+
+def run_with_services(job: Callable[[Services], Awaitable[ResultT]], settings: Settings | None = None) -> ResultT:
+    """Run `job` with the project's clients, and close them."""
+
+    async def run() -> ResultT:
+        async with Services(settings or project_settings()) as services:
+            return await job(services)
+
+    return asyncio.run(run())
+
+
+def operator() -> str:
+    """Who is at the keyboard, for the audit."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):
+        return "cli"  # a container's user often has no name
