@@ -1,0 +1,101 @@
+"""Who is calling, and what they may do.
+
+A route takes one of `Reader`, `Sender`, `Manager` and `Admin`, and acts in that caller's workspace alone.
+"""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from starlette.types import Message
+
+from adapters.api_tokens import ApiTokens, BadToken, Caller, Right
+from adapters.services import Services
+from bridge.body import read_body
+from genjin.errors import GenjinError, InvalidInput
+
+_BEARER = HTTPBearer(bearerFormat="JWT", description="Made by `genjin token`.", auto_error=False)
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class Forbidden(GenjinError):
+    pass
+
+
+class _GuardedRoute(APIRoute):
+    """FastAPI reads and parses a body of any size before it runs a dependency, so the token and size come first."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                request.state.caller = await _authenticate(request)
+                return await handle(_replaying(request, await read_body(request)))
+            except BadToken as error:
+                return JSONResponse({"error": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
+            except Forbidden as error:
+                return JSONResponse({"error": str(error)}, 403)
+            except RequestValidationError as error:
+                problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
+                raise InvalidInput("; ".join(problems)) from None
+
+        return guarded
+
+
+def api_router(tag: str) -> APIRouter:
+    refusals: dict[int | str, dict[str, Any]] = {
+        "4XX": {"model": Problem, "description": "Refused, for the reason given"},
+        503: {"model": Problem, "description": "A store does not answer: send it again"},
+    }
+    return APIRouter(tags=[tag], route_class=_GuardedRoute, responses=refusals)
+
+
+async def _authenticate(request: Request) -> Caller:
+    bearer = await _BEARER(request)
+    if bearer is None:
+        raise BadToken("send the header `Authorization: Bearer TOKEN`, with a token from `genjin token`")
+    return (await _services(request)).get(ApiTokens).verify(bearer.credentials)
+
+
+def _replaying(request: Request, body: bytes) -> Request:
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return Request(request.scope, receive)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def _holding(right: Right) -> Any:
+    async def check(
+        request: Request,
+        _documented: Annotated[object, Depends(_BEARER)],
+        workspace: Annotated[str | None, Query(description="If given, it must be the token's.")] = None,
+    ) -> Caller:
+        caller: Caller = request.state.caller
+        if workspace is not None and workspace != caller.workspace:
+            raise Forbidden(f"the token is for the workspace {caller.workspace!r}")
+        if not caller.may(right):
+            raise Forbidden(f"the token lacks the right {right}: make one with `genjin token --right {right}`")
+        return caller
+
+    return Depends(check)
+
+
+AppServices = Annotated[Services, Depends(_services)]
+Reader = Annotated[Caller, _holding(Right.READ)]
+Sender = Annotated[Caller, _holding(Right.SEND_EVENTS)]
+Manager = Annotated[Caller, _holding(Right.CAN_MANAGE_WORKFLOW)]
+Admin = Annotated[Caller, _holding(Right.MANAGE_AUTOMATION)]
