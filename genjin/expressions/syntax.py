@@ -1,0 +1,151 @@
+"""Rewrites an expression before CEL compiles it, so that it means what the flow language promises.
+
+Each fixed path, such as `ctx.order.total`, becomes a variable that is looked up in Python. Any other field or
+index goes through `_field`, and every loop through `_ordered`. So an absent field is null at any depth, only the
+values that are read get converted, and no result depends on the order of a map.
+"""
+
+import functools
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from genjin.errors import ExpressionError
+
+DATA_ROOTS = ("ctx", "trigger", "event")
+TIME_ROOTS = ("now", "startedAt")
+# The CEL library ends a string at a NUL, so this noncharacter takes its place there.
+NUL_STAND_IN = "\ufdd0"
+
+Path = tuple[str | int, ...]
+
+TOKEN = re.compile(
+    r"""(?P<space>\s+|//[^\n]*)
+    |(?P<text>[bB]?[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"\n]*"|'[^'\n]*')
+        |[bB]?(?:"{3}(?:\\.|[^\\])*?"{3}|'{3}(?:\\.|[^\\])*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'))
+    |(?P<number>0x[0-9a-fA-F]+[uU]?|[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?[uU]?)
+    |(?P<name>[^\W\d]\w*|`[^`\n]+`)
+    |(?P<sign>[=!<>]=|&&|\|\||.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPE = re.compile(r"\\(?:([xX]00|u0000|U00000000|000)|.)", re.DOTALL)
+_PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_LOOPS = ("map", "filter", "all", "exists", "exists_one")
+_INSTEAD = {
+    "and": "&&",
+    "or": "||",
+    "not": "!",
+    "AND": "&&",
+    "OR": "||",
+    "=": "==",
+    "&": "&&",
+    "|": "||",
+    "True": "true",
+    "False": "false",
+    "None": "null",
+    "“": '"',
+    "”": '"',
+    "‘": "'",
+    "’": "'",
+    "。": ".",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    cel: str
+    """The rewritten source, in which `paths[n]` is the variable `_n`."""
+    paths: tuple[Path, ...]
+    names: tuple[str, ...]
+    """Each path as a person writes it."""
+
+    @property
+    def is_path(self) -> bool:
+        return self.cel == "_0" and self.paths[0][0] in DATA_ROOTS
+
+
+def dotted(path: Path) -> str:
+    steps = (f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step!r}]" for step in path[1:])
+    return f"{path[0]}{''.join(steps)}"
+
+
+def tokens_of(source: str) -> list[tuple[str, str]]:
+    return [(str(found.lastgroup), found[0]) for found in TOKEN.finditer(source) if found.lastgroup != "space"]
+
+
+@functools.lru_cache(maxsize=8192)
+def parse(source: str) -> Parsed:
+    tokens = tokens_of(source)
+    if not tokens:
+        raise ExpressionError("the expression is empty")
+    count, at = len(tokens), 0
+    tokens += [("end", "")] * 3
+    written: list[str] = []
+    paths: dict[Path, int] = {}
+    closers: list[str] = []
+    while at < count:
+        (kind, text), following = tokens[at], tokens[at + 1]
+        after_value = at > 0 and _ends_value(*tokens[at - 1])
+        if text in DATA_ROOTS or text in TIME_ROOTS:
+            path, at = _read_path(tokens, at)
+            written.append(f"_{paths.setdefault(path, len(paths))}")
+            continue
+        if text == "." and following[0] == "name":
+            written.append(_member(following[1], tokens[at + 2][1] == "(", tokens[at + 3][1]))
+            at += 1
+        elif text == "[":
+            written.append("._field(" if after_value else "[")
+            closers.append(")" if after_value else "]")
+        elif text == "]" and closers:
+            written.append(closers.pop())
+        elif text == "has" and following[1] == "(":
+            raise ExpressionError("has() is not available, since an absent field reads as null: write x != null")
+        else:
+            written.append(_plain(kind, text))
+        at += 1
+    return Parsed(" ".join(written), tuple(paths), tuple(dotted(path) for path in paths))
+
+
+def _ends_value(kind: str, text: str) -> bool:
+    return text in (")", "]", "}") or (kind != "sign" and text != "in")
+
+
+def _read_path(tokens: list[tuple[str, str]], at: int) -> tuple[Path, int]:
+    path: list[str | int] = [tokens[at][1]]
+    at += 1
+    while path[0] in DATA_ROOTS:
+        (_, first), (kind, second), (_, third) = tokens[at : at + 3]
+        if first == "." and kind == "name" and third != "(":
+            path.append(second.strip("`"))
+            at += 2
+        elif first == "[" and third == "]" and (second.isdecimal() or _PLAIN_TEXT.fullmatch(second)):
+            path.append(int(second[:20]) if second.isdecimal() else second[1:-1])
+            at += 3
+        else:
+            break
+    return tuple(path), at
+
+
+def _member(name: str, called: bool, first_argument: str) -> str:
+    if not called:
+        return f"._field({name.strip('`')!r})"
+    if name not in _LOOPS:
+        return f".{name}"
+    if first_argument in DATA_ROOTS or first_argument in TIME_ROOTS:
+        raise ExpressionError(f"{first_argument} cannot name the items of {name}(): write a name such as item")
+    return f"._ordered().{name}"
+
+
+def _plain(kind: str, text: str) -> str:
+    if text in _INSTEAD:
+        raise ExpressionError(f"{text} is not part of CEL: write {_INSTEAD[text]}")
+    if kind == "sign" and (narrow := unicodedata.normalize("NFKC", text)) != text:
+        raise ExpressionError(f"{text} is a full-width character: write {narrow}")
+    if kind == "sign" and text in "'\"":
+        raise ExpressionError(f"a {text} is never closed: write another at the end of the text")
+    if kind == "name" and not text.isascii():
+        raise ExpressionError(f"{text} is not a known name: write '{text}' for text, or ctx.{text} for a value")
+    if kind == "text" and text[0] in "'\"":
+        return _ESCAPE.sub(lambda found: NUL_STAND_IN if found[1] else found[0], text.replace("\0", NUL_STAND_IN))
+    # Typed as null, it could not stand opposite text in `a ? 'b' : null`.
+    return "dyn(null)" if text == "null" else text
