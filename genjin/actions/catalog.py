@@ -1,4 +1,4 @@
-"""Every action's contract by name: each `Contract` that a module of this package defines."""
+"""Every action's contract by name: each `Contract` that a module of this package defines, and those of plug-ins."""
 
 import functools
 import importlib
@@ -7,6 +7,8 @@ from typing import Any
 
 import genjin.actions
 from genjin.actions.contract import Contract
+from genjin.actions.plugins import plugins
+from genjin.errors import InvalidInput
 
 
 @functools.cache
@@ -15,4 +17,9 @@ def contracts() -> dict[str, Contract[Any]]:
         importlib.import_module(found.name)
         for found in pkgutil.iter_modules(genjin.actions.__path__, "genjin.actions.")
     )
-    return {item.name: item for module in modules for item in vars(module).values() if isinstance(item, Contract)}
+    own = {item.name: item for module in modules for item in vars(module).values() if isinstance(item, Contract)}
+    if taken := sorted(own.keys() & plugins().keys()):
+        raise InvalidInput(
+            f"an installed package adds the action {taken[0]}, which is built in: rename its entry point"
+        )
+    return own | {name: plugin.contract for name, plugin in plugins().items()}

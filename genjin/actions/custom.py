@@ -1,0 +1,39 @@
+"""What the author of an action writes against. `import genjin` loads this, so it imports nothing slow."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Awaitable[Any]])
+
+REPEATABLE_MARK = "__genjin_repeatable__"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ActionCall:
+    """Given to a parameter of this type."""
+
+    workspace: str
+    instance: str
+    key: str
+    """The same on every attempt of one visit to a step. Send it as the far side's idempotency key."""
+    trigger: dict[str, Any]
+    """The data of the event that started the instance."""
+
+
+@overload
+def action(function: FunctionT, /) -> FunctionT: ...
+@overload
+def action(*, repeatable: bool = False) -> Callable[[FunctionT], FunctionT]: ...
+def action(function: FunctionT | None = None, /, *, repeatable: bool = False) -> Any:
+    """Mark an async function as an action. It stays a plain function, which a test can call.
+
+    `repeatable` promises that a second call with the same `ActionCall.key` leaves one effect. Without it, a call
+    whose outcome is in doubt is never made again.
+    """
+
+    def mark(marked: FunctionT) -> FunctionT:
+        setattr(marked, REPEATABLE_MARK, repeatable)
+        return marked
+
+    return mark if function is None else mark(function)
