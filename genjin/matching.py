@@ -1,0 +1,113 @@
+"""Which events reach an instance, and the index tokens with which each finds the other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from genjin.definition import Definition
+from genjin.events import Event, key_text
+from genjin.identity import ref_of
+from genjin.jsondata import JsonObject, digest
+
+CUSTOMER = "customerId"
+CARD_CLICKED = "card.clicked"
+
+
+def agrees(event: JsonObject, trigger: JsonObject, key: Sequence[str], match: Sequence[str] | None) -> bool:
+    def same(name: str) -> bool:
+        return key_text(event.get(name)) == key_text(trigger.get(name))
+
+    def carried(data: JsonObject, name: str) -> bool:
+        return key_text(data.get(name)) is not None
+
+    if match:
+        return all(carried(event, name) and same(name) for name in match)
+    shared = [name for name in key if carried(event, name)]
+    if carried(event, CUSTOMER) and carried(trigger, CUSTOMER) and not same(CUSTOMER):
+        return False
+    return bool(shared) and all(map(same, shared))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subscription:
+    """Everything needed to pick an instance's events out of the inbox, without its definition."""
+
+    workspace: str
+    trigger_id: str
+    since: int
+    key: list[str]
+    values: dict[str, str]
+    """The trigger's values of the fields that matching reads."""
+    listened: list[tuple[str, tuple[str, ...]]]
+    answers_to: str | None
+    """The entry's ref, if its flow asks for approvals."""
+
+    @classmethod
+    def of(cls, workspace: str, definition: Definition, trigger: Event, ref: str) -> "Subscription | None":
+        if not definition.flow.trigger or not (definition.listened or definition.asks_approval):
+            return None
+        key = definition.flow.trigger.instance_key
+        names = [CUSTOMER, *key, *(name for _, match in definition.listened for name in match)]
+        return cls(
+            workspace=workspace,
+            trigger_id=trigger.id,
+            # WeCom gives whole seconds, so an event in the trigger's own second may be the later one.
+            since=trigger.time - trigger.time % 1000,
+            key=key,
+            values={name: text for name in names if (text := key_text(trigger.data.get(name))) is not None},
+            listened=definition.listened,
+            answers_to=ref if definition.asks_approval else None,
+        )
+
+    def reaches(self, event: Event) -> bool:
+        if event.id == self.trigger_id or event.time < self.since or event.only_flow:
+            return False
+        if self.answers_to and _answered_entry(event) == self.answers_to:
+            return True
+        return any(
+            kind == event.type and agrees(event.data, self.values, self.key, match) for kind, match in self.listened
+        )
+
+    def tokens(self) -> list[int]:
+        """An event that reaches the instance has one of these. Few that do not reach it have one."""
+        found = [token for kind, match in self.listened for token in self._tokens_for(kind, match)]
+        if self.answers_to:
+            found.append(_token(self.workspace, "answer", self.answers_to))
+        return list(dict.fromkeys(found))
+
+    def _tokens_for(self, kind: str, match: Sequence[str]) -> Iterator[int]:
+        by_customer = CUSTOMER in self.values and (not match or CUSTOMER in match)
+        if by_customer:
+            yield _token(self.workspace, kind, CUSTOMER, self.values[CUSTOMER], True)
+            if match:
+                return
+        # Tokens say whether the event names a customer, so that one customer's events do not make
+        # candidates of all the employee's other customers.
+        for name in match[:1] or self.key:
+            if name in self.values and name != CUSTOMER:
+                for names_customer in (False,) if by_customer else (False, True):
+                    yield _token(self.workspace, kind, name, self.values[name], names_customer)
+
+
+def event_tokens(workspace: str, event: Event) -> list[int]:
+    if event.only_flow:
+        return []
+    names_customer = key_text(event.data.get(CUSTOMER)) is not None
+    tokens = [
+        _token(workspace, event.type, name, text, names_customer)
+        for name, value in event.data.items()
+        if (text := key_text(value)) is not None
+    ]
+    if entry := _answered_entry(event):
+        tokens.append(_token(workspace, "answer", entry))
+    return tokens
+
+
+def _answered_entry(event: Event) -> str | None:
+    """A program that may send events must not thereby be able to approve."""
+    if event.type != CARD_CLICKED or event.source not in ("wecom", "operator"):
+        return None
+    return ref_of(str(event.data.get("taskId")))
+
+
+def _token(*parts: object) -> int:
+    return int(digest(*parts, length=15), 16)

@@ -1,0 +1,158 @@
+"""`action`: ask for an effect, and decide what its outcome means. This is the one retry policy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from genjin.durations import DAY, Duration, parse_duration
+from genjin.errors import ExpressionError, InvalidInput
+from genjin.expressions import render
+from genjin.identity import effect_key
+from genjin.model import Model
+from genjin.outcomes import Accepted, Failed, Held, NotYet
+from genjin.state import Effect
+from genjin.steps.base import TimedStep
+
+if TYPE_CHECKING:
+    from genjin.interpreter import Machine
+    from genjin.state import Thread
+
+ASK_APPROVAL = "askApproval"
+HTTP_ACTIONS = ("requestUrl", "authorizedRequestUrl")
+PAUSED = "paused"
+
+
+class Retry(Model):
+    attempts: int = Field(default=5, ge=1, le=100)
+    """In all, the first included."""
+    delay: Duration = "3s"
+    factor: float = Field(default=2, ge=1, le=10)
+
+    def backoff(self, failures: int) -> int:
+        """Growth stops at a day, so that many attempts cannot add up to years."""
+        first = parse_duration(self.delay)
+        return round(min(first * self.factor ** (failures - 1), max(first, DAY)))
+
+
+class ActionStep(TimedStep):
+    kind = "action"
+
+    action: str
+    arguments: dict[str, Any] = Field(default_factory=dict, alias="with")
+    awaits: Literal["none", "confirmed"] = Field(default="none", alias="await")
+    """none goes on once the call is accepted; confirmed waits until its result is seen."""
+    timeout: Duration | None = None
+    """From acceptance. Under `await: none` it only withdraws an unsent task, by default after 1d."""
+    late: Duration = "14d"
+    """A hold longer than this is a timeout."""
+    on_error: str | None = None
+    save_as: str | None = None
+    retry: Retry = Field(default_factory=Retry)
+
+    @property
+    def waits_for_result(self) -> bool:
+        return self.awaits == "confirmed" or self.action == ASK_APPROVAL
+
+    @model_validator(mode="after")
+    def _wait_is_bounded(self) -> Self:
+        if self.waits_for_result and self.timeout is None:
+            raise InvalidInput("this step waits for a result, so it needs a `timeout`, such as 1d")
+        return self
+
+    def enter(self, machine: Machine, thread: Thread) -> None:
+        thread.effect_key = None
+        self.resume(machine, thread)
+
+    def resume(self, machine: Machine, thread: Thread) -> None:
+        thread.failures = thread.checks = 0
+        thread.held_since = None
+        machine.pause_at(thread, "ready")
+
+    def attempt(self, machine: Machine, thread: Thread) -> Effect | None:
+        """Decide at the last moment, since events may have come since the step was entered."""
+        if not machine.step_applies(thread, self):
+            machine.go(thread)
+            return None
+        scope = machine.scope(thread)
+        try:
+            arguments = {
+                name: render(value, scope, url=name == "url" and self.action in HTTP_ACTIONS)
+                for name, value in self.arguments.items()
+            }
+        except ExpressionError as error:
+            machine.fail(thread, Failed("permanent", "expression", str(error)))
+            return None
+        state = machine.state
+        if thread.effect_key is None:
+            thread.effect_key = effect_key(state.ref, thread.flow, self.id, machine.count_visit(thread))
+        state.attempts += 1
+        machine.pause_at(thread, "acting", self.action)
+        return Effect(
+            key=thread.effect_key,
+            serial=state.attempts,
+            flow=thread.flow,
+            step=self.id,
+            action=self.action,
+            arguments=arguments,
+            attempt=thread.failures + 1,
+            thread=thread.id,
+            window=machine.send_window(thread),
+            timeout=parse_duration(self.timeout) if self.timeout else DAY,
+            saves=self.save_as is not None,
+        )
+
+    def accepted(self, machine: Machine, thread: Thread, effect: Effect, outcome: Accepted) -> None:
+        self.save(machine, thread, outcome.result)
+        if self.waits_for_result and (outcome.receipt is not None or outcome.outstanding):
+            machine.pause_at(thread, "confirming", "an answer" if self.action == ASK_APPROVAL else "confirmation")
+        else:
+            effect.thread = None
+            machine.go(thread)
+
+    def confirmed(self, machine: Machine, thread: Thread, result: Any) -> None:
+        earlier = machine.scope(thread).ctx.get(self.save_as or "")
+        both = isinstance(earlier, dict) and isinstance(result, dict)
+        self.save(machine, thread, earlier | result if both else result)
+        machine.waited(thread)
+        machine.go(thread)
+
+    def save(self, machine: Machine, thread: Thread, result: Any) -> None:
+        if self.save_as:
+            machine.write(thread, self.save_as, result)
+
+    def failed(self, machine: Machine, thread: Thread, error: Failed) -> None:
+        thread.failures += 1
+        thread.held_since, thread.checks = None, 0
+        if error.kind == "retryable" and thread.failures < self.retry.attempts:
+            gap = max(self.retry.backoff(thread.failures), error.retry_after_ms or 0)
+            machine.sleep(thread, "sleeping", machine.now + gap, f"attempt {thread.failures + 1}")
+        else:
+            machine.fail(thread, error, traced=True)
+
+    def not_yet(self, machine: Machine, thread: Thread, wait: NotYet) -> None:
+        thread.checks += 1
+        if thread.checks >= wait.checks:
+            machine.fail(thread, Failed("permanent", wait.code, f"{wait.message} (checked {thread.checks} times)"))
+        else:
+            machine.sleep(thread, "sleeping", machine.now + wait.after_ms, wait.message, quietly=thread.checks > 1)
+
+    def held(self, machine: Machine, thread: Thread, hold: Held) -> None:
+        if thread.held_since is None or thread.held_by != hold.reason or hold.until is not None:
+            machine.note(thread, "held", reason=hold.reason, until=hold.until)
+        thread.held_since = machine.now if thread.held_since is None else thread.held_since
+        thread.held_by, thread.held_until = hold.reason, hold.until
+        limit = thread.held_since + parse_duration(self.late)
+        machine.sleep(thread, "held", min(limit, hold.until or limit), f"release ({hold.reason})", quietly=True)
+
+    def wake(self, machine: Machine, thread: Thread) -> None:
+        if thread.phase == "held":
+            assert thread.held_since is not None
+            limit = thread.held_since + parse_duration(self.late)
+            # A timer fires a little late, so a release that was due in time is judged with some room.
+            due_in_time = thread.held_until is not None and thread.held_until <= limit
+            if machine.now >= limit + (60_000 if due_in_time else 0):
+                machine.time_out(thread, self, f"held ({thread.held_by}) for longer than {self.late}")
+                return
+        machine.pause_at(thread, "ready")

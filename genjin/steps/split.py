@@ -1,0 +1,45 @@
+"""`split`: send a stable share of instances each way."""
+
+from __future__ import annotations
+
+import math
+from itertools import accumulate
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from genjin.errors import InvalidInput
+from genjin.identity import percentile
+from genjin.model import Model
+from genjin.rules import Share, parse_share
+from genjin.steps.base import Step
+
+if TYPE_CHECKING:
+    from genjin.interpreter import Machine
+    from genjin.state import Thread
+
+
+class SplitArm(Model):
+    share: Share
+    next: str
+
+
+class Split(Step):
+    kind = "split"
+
+    split: list[SplitArm] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        total = sum(parse_share(arm.share) for arm in self.split)
+        if not math.isclose(total, 100):
+            raise InvalidInput(f"the shares add up to {total:g}%, not 100%")
+        return self
+
+    def enter(self, machine: Machine, thread: Thread) -> None:
+        point = percentile(thread.flow, self.id, *machine.state.key.values())
+        bounds = accumulate(parse_share(arm.share) for arm in self.split)
+        arm = next((arm for arm, bound in zip(self.split, bounds, strict=True) if point < bound), self.split[-1])
+        machine.note(thread, "split", share=arm.share, next=arm.next)
+        machine.state.splits[machine.place(thread)] = arm.next
+        machine.go(thread, arm.next)
