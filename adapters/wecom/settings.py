@@ -1,20 +1,90 @@
-"""A workspace's WeCom app."""
+"""A workspace's WeCom app, group robots and gateway."""
 
-from pydantic import SecretStr
+import re
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
 
 from adapters.section import Section
+from genjin.durations import Duration
+from genjin.errors import InvalidInput
+from genjin.events import EVENT_TYPE
+
+OFFICIAL_URL = "https://qyapi.weixin.qq.com"
+
+
+def _shaped(pattern: str, advice: str) -> AfterValidator:
+    def check(secret: SecretStr) -> SecretStr:
+        # Values copied from a web page often bring a space along.
+        text = secret.get_secret_value().strip()
+        if not re.fullmatch(pattern, text):
+            raise InvalidInput(advice)
+        return SecretStr(text)
+
+    return AfterValidator(check)
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
+        raise InvalidInput("is an http or https address with no query")
+    return parts.geturl()
+
+
+def _api_root(url: str) -> str:
+    return url.rstrip("/").removesuffix("/cgi-bin")
+
+
+def _event_type(name: str) -> str:
+    if not EVENT_TYPE.fullmatch(name):
+        raise InvalidInput("an event's type is a name with a dot in it, such as friend.added")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1)]
+_Secret = Annotated[SecretStr, _shaped(r"[!-~]+", "is empty, or holds a space or a character that is not ASCII")]
+_Address = Annotated[str, AfterValidator(_web_address)]
 
 
 class WeComSettings(Section):
-    corp_id: str
+    corp_id: _Name
     agent_id: int
-    secret: SecretStr
-    token: SecretStr
-    aes_key: SecretStr
-    base_url: str = "https://qyapi.weixin.qq.com"
+    secret: _Secret
+    token: _Secret
+    aes_key: Annotated[SecretStr, _shaped("[A-Za-z0-9+/]{43}", "is the EncodingAESKey: 43 letters and digits")]
+    base_url: Annotated[_Address, AfterValidator(_api_root)] = OFFICIAL_URL
+    timeout: Duration = "10s"
+    calls_per_minute: int = Field(default=10_000, gt=0)
+    calls_per_hour: int = Field(default=150_000, gt=0)
+    media_dir: Path | None = None
+    """Where an attachment's `path` is looked for. Default: `media/WORKSPACE` in the working folder."""
+    kf_accounts: tuple[_Name, ...] = ()
+    """Customer-service accounts to read even before their first callback."""
+    acquisition_links: bool = False
+    """Whether customers come through this app's acquisition links, so that first replies are reported."""
+
+
+class GatewaySettings(Section):
+    url: _Address = "https://manager.wecomapi.com/wecom/finder/api"
+    token: _Secret
+    token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "WECOM-TOKEN"
+    callback_secret: Annotated[
+        SecretStr, _shaped("[A-Za-z0-9_-]{16,}", "needs 16 letters and digits or more: use `openssl rand -hex 24`")
+    ]
+    """The last part of the callback address. The gateway signs nothing, so this is all that protects it."""
+    accounts: Annotated[dict[str, _Name], Field(min_length=1)]
+    """Each employee's logged-in device (`guid`)."""
+    events: dict[str, Annotated[str, AfterValidator(_event_type)]] = Field(default_factory=dict)
+    """Further `msgType` codes, and the event that each raises."""
+    timeout: Duration = "10s"
 
 
 class WeComWorkspace(Section):
     """WeCom's part of `[workspaces.NAME]`."""
 
     wecom: WeComSettings | None = None
+    robots: dict[str, _Secret] = Field(default_factory=dict)
+    """Each group robot's key, or its whole webhook address."""
+    gateway: GatewaySettings | None = None

@@ -1,0 +1,157 @@
+"""From a decrypted callback to genjin's events."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from genjin.errors import InvalidInput
+from genjin.events import EVENT_TYPE, Event
+from genjin.jsondata import JsonObject, digest
+
+WELCOME_CODE = "welcomeCode"
+KF_TOKEN = "kfToken"
+KF_DOORBELL = "wecom.kf_msg_or_event"
+
+_PRIVATE = {"WelcomeCode": WELCOME_CODE, "Token": KF_TOKEN, "ResponseCode": "responseCode", "ChatKey": "chatKey"}
+_APPROVAL_STATUS = {
+    "1": "pending",
+    "2": "approved",
+    "3": "rejected",
+    "4": "withdrawn",
+    "6": "withdrawnAfterApproval",
+    "7": "deleted",
+    "10": "paid",
+}
+_APPROVAL_CHANGE = {
+    "1": "submit",
+    "2": "agree",
+    "3": "reject",
+    "4": "forward",
+    "5": "nudge",
+    "6": "withdraw",
+    "8": "withdrawAfterApproval",
+    "10": "comment",
+}
+
+_Meaning = list[tuple[str, JsonObject]]
+
+
+def events_of(fields: JsonObject) -> list[Event]:
+    """WeCom's own rule for repeats (sender and second) merges different customers, so the id covers every field."""
+    identity = digest("wecom", json.dumps(fields, sort_keys=True))
+    seconds = _text(fields, "CreateTime") or _text(fields, "TimeStamp")
+    if not (seconds.isascii() and seconds.isdigit() and len(seconds) <= 10):
+        raise InvalidInput("the callback has no CreateTime in seconds")
+    name = _text(fields, "Event") or _text(fields, "InfoType") or "message"
+    # What cannot be read as its usual event, for want of an id, is kept under its own name.
+    meaning = _READERS[name](fields) if name in _READERS else []
+    private = {key: value for field, key in _PRIVATE.items() if (value := _text(fields, field))}
+    return [
+        Event(
+            id=f"{identity}-{index}" if index else identity,
+            type=kind,
+            time=int(seconds) * 1000,
+            data=data,
+            source="wecom",
+            private=private,
+        )
+        for index, (kind, data) in enumerate(meaning or [_as_given(name, fields)])
+    ]
+
+
+def _text(fields: Any, *path: str) -> str:
+    for name in path:
+        fields = fields.get(name) if isinstance(fields, dict) else None
+    return fields.strip() if isinstance(fields, str) else ""
+
+
+def _known(**values: str) -> JsonObject:
+    return {name: value for name, value in values.items() if value}
+
+
+def _ids(fields: JsonObject) -> JsonObject:
+    return _known(employeeId=_text(fields, "UserID"), customerId=_text(fields, "ExternalUserID"))
+
+
+def _as_given(name: str, fields: JsonObject) -> tuple[str, JsonObject]:
+    kind = f"wecom.{name}"
+    if not EVENT_TYPE.fullmatch(kind):
+        raise InvalidInput("the callback's Event is not a name")
+    sender = _known(employeeId=_text(fields, "FromUserName")) if name == "message" else {}
+    return kind, {field: value for field, value in fields.items() if field not in _PRIVATE} | _ids(fields) | sender
+
+
+def _contact_change(fields: JsonObject) -> _Meaning:
+    if len(ids := _ids(fields)) < 2:
+        return []
+    match change := _text(fields, "ChangeType"):
+        case "add_external_contact" | "add_half_external_contact":
+            half = change == "add_half_external_contact"
+            state = _text(fields, "State") or None
+            return [("friend.added", ids | {"state": state, "half": half, "transferred": False})]
+        case "del_external_contact" if _text(fields, "Source") == "DELETE_BY_TRANSFER":
+            return [("customer.transferred", ids)]
+        case "del_external_contact":
+            return [("friend.removed", ids | {"by": "employee"})]
+        case "del_follow_user":
+            return [("friend.removed", ids | {"by": "customer"})]
+        case "transfer_fail":
+            return [("customer.transferFailed", ids | _known(reason=_text(fields, "FailReason")))]
+        case "edit_external_contact":
+            return [("customer.updated", ids)]
+    return []
+
+
+def _group_change(fields: JsonObject) -> _Meaning:
+    if not (group := _text(fields, "ChatId")):
+        return []
+    if _text(fields, "ChangeType") == "dismiss":
+        return [("group.dismissed", {"groupId": group})]
+    kind = {"add_member": "group.joined", "del_member": "group.left"}.get(_text(fields, "UpdateDetail"))
+    if not kind or not isinstance(listed := fields.get("MemChangeList"), dict):
+        return []
+    items = listed["Item"] if isinstance(listed.get("Item"), list) else [listed.get("Item")]
+    return [(kind, {"groupId": group, "customerId": member}) for member in dict.fromkeys(map(_text, items)) if member]
+
+
+def _acquisition(fields: JsonObject) -> _Meaning:
+    if _text(fields, "ChangeType") != "customer_start_chat" or "customerId" not in (ids := _ids(fields)):
+        return []
+    return [("customer.replied", ids | _known(linkId=_text(fields, "LinkId"), via="acquisition"))]
+
+
+def _address_book(fields: JsonObject) -> _Meaning:
+    employee = _text(fields, "UserID")
+    left = employee and _text(fields, "ChangeType") == "delete_user"
+    return [("employee.left", {"employeeId": employee})] if left else []
+
+
+def _card_click(fields: JsonObject) -> _Meaning:
+    data = _known(taskId=_text(fields, "TaskId"), employeeId=_text(fields, "FromUserName"))
+    # The key is compared with an option's text, so its spaces count.
+    choice = fields.get("EventKey")
+    return [("card.clicked", data | {"choice": choice})] if len(data) == 2 and isinstance(choice, str) else []
+
+
+def _approval(fields: JsonObject) -> _Meaning:
+    form = fields.get("ApprovalInfo")
+    status, change = _text(form, "SpStatus"), _text(form, "StatuChangeEvent")
+    data = _known(
+        approvalId=_text(form, "SpNo"),
+        templateId=_text(form, "TemplateId"),
+        name=_text(form, "SpName"),
+        employeeId=_text(form, "Applyer", "UserId"),
+        status=_APPROVAL_STATUS.get(status, status),
+        change=_APPROVAL_CHANGE.get(change, change),
+    )
+    return [("approval.changed", data)] if "approvalId" in data else []
+
+
+_READERS: dict[str, Callable[[JsonObject], _Meaning]] = {
+    "change_external_contact": _contact_change,
+    "change_external_chat": _group_change,
+    "customer_acquisition": _acquisition,
+    "change_contact": _address_book,
+    "template_card_event": _card_click,
+    "sys_approval_change": _approval,
+}
