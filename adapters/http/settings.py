@@ -1,14 +1,59 @@
 """What actions may call, and the connections that hold their secrets."""
 
-from pydantic import SecretStr
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from adapters.section import Section
+from genjin.actions.http import ServiceAccount, require_header
+from genjin.errors import InvalidInput
+from genjin.jsondata import parse_json
+
+_HOST_NAME = re.compile(r"(?![\d.]+$)[\w-]+(\.[\w-]+)*\.?")
+
+
+def _network_or_host(entry: str) -> str:
+    if not _HOST_NAME.fullmatch(entry):
+        try:
+            ipaddress.ip_network(entry, strict=False)
+        except ValueError:
+            raise InvalidInput("write a network such as 10.0.0.0/8 or a host name, with no scheme or port") from None
+    return entry
+
+
+def _key_file(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    if given.lstrip().startswith("{"):
+        return parse_json(given, "the key")
+    try:
+        return parse_json(Path(given).read_text(encoding="utf-8-sig"), "the key file")
+    except OSError as error:
+        raise InvalidInput(f"the key file cannot be read: {error.strerror}") from None
 
 
 class HttpSettings(Section):
-    allow: tuple[str, ...] = ()
+    allow: tuple[Annotated[str, AfterValidator(_network_or_host)], ...] = ()
+    """Networks and host names that actions may call although they are not public."""
+    per_host: int = Field(default=64, ge=1)
+    """How many calls one process has open to one host."""
 
 
 class Connection(Section):
     base_url: str | None = None
-    headers: dict[str, SecretStr] = {}  # noqa: RUF012
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    service_account: Annotated[ServiceAccount | None, BeforeValidator(_key_file)] = None
+    """Google's key file: its path, its text, or a table of its fields."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.base_url is not None and not re.match(r"https?://[^/]", self.base_url, re.IGNORECASE):
+            raise InvalidInput("base_url starts with https:// or http://")
+        if self.headers and not self.base_url:
+            raise InvalidInput("headers need a base_url, since they are sent to that origin only")
+        for name, value in self.headers.items():
+            require_header(name, value.get_secret_value())
+        return self

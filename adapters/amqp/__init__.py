@@ -1,0 +1,1 @@
+"""RabbitMQ: the consumer of the CRM's queue, and confirmed publishing."""
