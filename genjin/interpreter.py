@@ -307,7 +307,7 @@ class Machine(Threads):
             return
         state.threads.remove(thread)
         if parent := self.thread(thread.parent):
-            parent.position, parent.mark = max(parent.position, thread.position), max(parent.mark, thread.mark)
+            parent.position = max(parent.position, thread.position)
             with self.failing(parent):
                 self.step_of(parent).child_ended(self, parent, thread)
 
