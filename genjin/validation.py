@@ -116,6 +116,7 @@ def _specific(place: Place, details: ErrorDetails, known: list[str]) -> Finding:
         return place, f"{subject} is empty", None
     cause, fix = split_advice(details["msg"].removeprefix("Value error, "))
     cause = re.sub(r"^(Input|String|List|Value|Dictionary) should", f"{subject} should", cause)
+    cause = f"{subject} {cause}" if cause.startswith("is ") else cause
     named = subject in cause or not place or isinstance(place[-1], int)
     return place, cause if named else f"{subject}: {cause}", fix
 
@@ -124,7 +125,8 @@ def _wrong_kind(place: Place, found: list[ErrorDetails]) -> Finding:
     given = found[0]["input"]
     choices = [word for details in found for word in re.findall(r"'([^']*)'", _expected(details))]
     kinds = dict.fromkeys([*choices, *(_KINDS[details["type"]] for details in found if details["type"] in _KINDS)])
-    message = f"{_subject(place)} should be {' or '.join(kinds) or _expected(found[0])}"
+    *others, last = kinds or [_expected(found[0])]
+    message = f"{_subject(place)} should be {', '.join(others)}{' or ' if others else ''}{last}"
     if given is None:
         return place, f"{message}, but is empty", None
     if isinstance(given, str) and (near := closest(given, choices)):

@@ -1,0 +1,102 @@
+"""Each action exists, and its `with` fits its contract as far as that is known before it runs."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from genjin.actions.catalog import contracts
+from genjin.actions.contract import FROM_TRIGGER, Contract
+from genjin.errors import ExpressionError
+from genjin.expressions.inserts import OPENING, sole_insert, split
+from genjin.expressions.templates import require_fixed_host
+from genjin.outline import Outline, OutlineStep, as_map, as_name
+from genjin.problems import Place, split_advice, suggest
+from genjin.steps.action import HTTP_ACTIONS
+from genjin.validation import Finding, findings_of
+
+# Whatever is inserted, the text stays text, and gets no shorter.
+_HOLDS_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")
+
+
+def flow_contracts() -> dict[str, Contract[Any]]:
+    return {name: contract for name, contract in sorted(contracts().items()) if contract.in_flows}
+
+
+def check_actions(outline: Outline) -> Iterator[Finding]:
+    for step in outline.of_kind("action"):
+        name, available = as_name(step.data["action"]), flow_contracts()
+        if name is None:
+            continue
+        if name not in available:
+            cause = "is a CRM event that a flow cannot run" if name in contracts() else "is not a known action"
+            yield (*step.place, "action"), f"{name} {cause}", suggest(name, available)
+            continue
+        if step.data.get("await") == "confirmed" and (what := _unconfirmable(step, available[name])):
+            yield (*step.place, "await"), f"{what} cannot be confirmed", "leave out await, or wait with waitFor"
+        if isinstance(step.data.get("with", {}), dict):
+            yield from _check_arguments(step, available[name])
+        if name in HTTP_ACTIONS:
+            yield from _check_url(step)
+
+
+def _unconfirmable(step: OutlineStep, contract: Contract[Any]) -> str | None:
+    via = as_map(step.data.get("with")).get("via")
+    if contract.name == "sendText" and via in ("kf", "gateway"):
+        return f"sendText via {via}"
+    return None if contract.confirmable else contract.name
+
+
+def _check_arguments(step: OutlineStep, contract: Contract[Any]) -> Iterator[Finding]:
+    inserts: dict[Place, bool] = {}
+    given = contract.with_defaults(_stand_in(step.data.get("with", {}), (), inserts), dict.fromkeys(FROM_TRIGGER, "x"))
+    try:
+        contract.arguments.model_validate(given)
+    except ValidationError as error:
+        for place, message, fix in findings_of(error, contract.arguments, given):
+            if "not a known key" in message or not _depends_on_insert(place, message, inserts):
+                yield (*step.place, "with", *place), f"{contract.name}: {message}", fix
+
+
+def _stand_in(value: Any, place: Place, inserts: dict[Place, bool]) -> Any:
+    """The value with its inserts left out. `inserts` gets their places, and whether each is the whole value."""
+    if isinstance(value, dict):
+        return {key: _stand_in(item, (*place, key), inserts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_stand_in(item, (*place, number), inserts) for number, item in enumerate(value)]
+    if not isinstance(value, str) or OPENING not in value:
+        return value
+    try:
+        parts = split(value)
+    except ExpressionError:
+        parts = ("", value, "")
+    inserts[place] = sole_insert(parts) is not None
+    fixed = "".join(parts[::2])
+    return fixed if fixed.strip() else f"insert{len(inserts)}"
+
+
+def _depends_on_insert(place: Place, message: str, inserts: dict[Place, bool]) -> bool:
+    if place in inserts:
+        return inserts[place] or not _HOLDS_FOR_ANY_INSERT.search(message)
+    below = [at for at in inserts if at[: len(place)] == place]
+    return not _HOLDS_FOR_ANY_INSERT.search(message) and any(
+        isinstance(at[-1], int) or str(at[-1]) in message for at in below
+    )
+
+
+def _check_url(step: OutlineStep) -> Iterator[Finding]:
+    given, place = as_map(step.data.get("with")), (*step.place, "with", "url")
+    try:
+        parts = split(str(given.get("url") or ""))
+    except ExpressionError:
+        return
+    if sole_insert(parts) is not None:
+        return
+    try:
+        if len(parts) > 1:
+            require_fixed_host(parts[0])
+    except ExpressionError as error:
+        yield place, *split_advice(str(error))
+    if parts[0] and not given.get("connection") and not re.match(r"\s*https?://", parts[0], re.IGNORECASE):
+        yield place, "the url does not start with http:// or https://", "write it whole, or name a connection"

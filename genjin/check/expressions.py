@@ -1,0 +1,127 @@
+"""Each condition and insert: it compiles, gives the right kind of value, and reads only names that exist there."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from genjin.check.builtin_events import misspelt_field
+from genjin.errors import ExpressionError
+from genjin.expressions.analysis import analyse
+from genjin.expressions.inserts import OPENING, split, unwrap
+from genjin.expressions.messages import type_in_words
+from genjin.expressions.syntax import Path, dotted, parse
+from genjin.outline import Outline, as_map, as_name, as_names, leaves
+from genjin.problems import Place, split_advice, suggest
+from genjin.validation import Finding
+
+Purpose = Literal["condition", "time", "value"]
+
+_DATE_OR_CLOCK = re.compile(r"\d{4}[-/.年]\d{1,2}[-/.月]\d.*|\d{1,2}[:：]\d\d.*")
+
+
+@dataclass(frozen=True, slots=True)
+class _Site:
+    place: Place
+    value: Any
+    purpose: Purpose
+    events: list[str] | None = None
+    """The types of the event that it can read. None outside a rule."""
+
+
+def declared_names(outline: Outline) -> list[str]:
+    names = list(as_map(outline.data.get("context")))
+    for holder in [*(rule for _, rule in outline.rules()), *(step.data for step in outline.steps)]:
+        names += [*as_map(holder.get("set")), *as_names(holder.get("saveAs"))]
+        names += ["error"] if holder.get("onError") else []
+    return list(dict.fromkeys(names))
+
+
+def read_names(outline: Outline) -> set[str]:
+    names = set()
+    for site in _sites(outline):
+        with suppress(ExpressionError):
+            paths = (path for source in _sources(site) for path in parse(source).paths)
+            names |= {str(path[1]) for path in paths if path[0] == "ctx" and len(path) > 1}
+    return names
+
+
+def check_expressions(outline: Outline, passed_in: Collection[str]) -> Iterator[Finding]:
+    declared = dict.fromkeys([*declared_names(outline), *passed_in])
+    for site in _sites(outline):
+        if any(OPENING in part for part in site.place if isinstance(part, str)):
+            yield site.place, "a key is never filled in", "write ${{ }} in values only"
+        try:
+            sources = _sources(site)
+        except ExpressionError as error:
+            yield site.place, *split_advice(str(error))
+            continue
+        for source in sources:
+            if site.purpose == "time" and _DATE_OR_CLOCK.fullmatch(source):
+                meant = f"time('{source}')" if len(source) > 7 and source[:4].isdigit() else f"at(now, 0, '{source}')"
+                yield site.place, "until takes an expression", f"write {meant}"
+                continue
+            try:
+                for path in parse(source).paths:
+                    if mistake := _wrong_name(path, site, outline, declared, passed_in):
+                        yield site.place, *mistake
+                _require_purpose(analyse(source), site.purpose)
+            except ExpressionError as error:
+                cause, fix = split_advice(str(error))
+                yield site.place, f"`{' '.join(source.split())[:80]}`: {cause}", fix
+
+
+def _sites(outline: Outline) -> Iterator[_Site]:
+    def values(value: Any, place: Place, events: list[str] | None = None) -> Iterator[_Site]:
+        return (_Site(at, leaf, "value", events) for at, leaf in leaves(value, place))
+
+    yield _Site(("trigger", "when"), outline.trigger.get("when"), "condition", as_names(outline.trigger.get("on")))
+    yield from values(outline.data.get("context"), ("context",))
+    for place, rule in outline.rules():
+        events = None if place[0] == "void" and rule.get("on") is None else as_names(rule.get("on"))
+        yield _Site((*place, "when"), rule.get("when"), "condition", events)
+        yield from values(rule.get("set"), (*place, "set"), events)
+    for step in outline.steps:
+        yield _Site((*step.place, "until"), step.data.get("until"), "time")
+        for place, holder in [(step.place, step.data), *(step.cases() if step.kind == "switch" else ())]:
+            yield _Site((*place, "when"), holder.get("when"), "condition")
+        for key in ("set", "with"):
+            yield from values(step.data.get(key), (*step.place, key))
+
+
+def _sources(site: _Site) -> tuple[str, ...]:
+    text = as_name(site.value)
+    if not text:
+        return ()
+    return split(text)[1::2] if site.purpose == "value" else (unwrap(text),)
+
+
+def _require_purpose(gives: str, purpose: Purpose) -> None:
+    if purpose == "condition" and gives not in ("bool", "dyn"):
+        raise ExpressionError(f"a condition gives true or false, not {type_in_words(gives)}: write a comparison")
+    if purpose == "time" and gives not in ("timestamp", "string", "int", "double", "dyn"):
+        raise ExpressionError(f"until needs a time, not {type_in_words(gives)}: write one such as now + span('3d')")
+
+
+def _wrong_name(
+    path: Path, site: _Site, outline: Outline, declared: Collection[str], passed_in: Collection[str]
+) -> tuple[str, str | None] | None:
+    root, name, shown = path[0], str(path[1]) if len(path) > 1 else None, dotted(path[:2])
+    if root == "event" and site.events is None:
+        return f"{shown} is read outside a rule, where there is no event", "read trigger, or keep it in ctx with set"
+    if root == "ctx" and site.place[0] == "trigger":
+        return f"{shown} is read before the instance exists", "read event instead"
+    if name is None:
+        return None
+    if root != "ctx":
+        types = site.events if root == "event" else as_names(outline.trigger.get("on"))
+        meant = misspelt_field(name, types or [])
+        return (f"{shown} is not a field of {' or '.join(types or [])}", f"did you mean {meant}?") if meant else None
+    if name not in declared:
+        return f"{shown} is not declared", suggest(name, declared, "declare it in context, set or saveAs")
+    if site.place[0] == "context" and name not in passed_in:
+        order = list(as_map(outline.data["context"]))
+        if len(site.place) > 1 and site.place[1] in order and name not in order[: order.index(str(site.place[1]))]:
+            return f"{shown} has no value yet when context is filled in", "put it higher up in context"
+    return None
