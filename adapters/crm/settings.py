@@ -15,8 +15,7 @@ class Collections(Section):
     chats: str = "chats"
     dialog_messages: str = "dialog_messages"
     tokens: str = "ws_object_tokens"
-    employees: str | None = None
-    """Where given, a participant must be one of the workspace's employees there."""
+    employees: str = "employees"
 
 
 class CrmSettings(Section):

@@ -13,6 +13,9 @@ from genjin.model import Model
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_BYTES)]
 
+SWEEP_WORKFLOW = "ScheduledSweep"
+SWEEP_ACTIVITY = "submit_sweep"
+
 _MOST_REFERENCES = 1000
 
 
@@ -34,19 +37,24 @@ class CrmArguments(Model):
             raise PermanentError("wrong_workspace", f"wsId: an action in {workspace} cannot reach another workspace")
 
 
-def _plain_names(value: Any, path: str = "") -> Any:
-    """MongoDB reads `$` as an operator and a dot as a step into a document."""
+def _storable(value: Any, marks: str = "$\0", path: str = "") -> Any:
     if isinstance(value, dict):
         for name, item in value.items():
-            if not name or any(mark in name for mark in "$.\0"):
-                raise InvalidInput(f"the field name {path + name[:60]!r} is empty, or holds $, a dot or a NUL")
-            _plain_names(item, f"{path}{name[:60]}.")
+            for mark in marks:
+                if mark in name:
+                    raise InvalidInput(f"the field name {path + name[:60]!r} cannot hold {mark!r}")
+            _storable(item, marks, f"{path}{name[:60]}.")
     elif isinstance(value, list):
         for item in value:
-            _plain_names(item, path)
+            _storable(item, marks, path)
     elif isinstance(value, int) and not -(2**63) <= value < 2**63:
-        raise InvalidInput(f"{path.rstrip('.')} is a number over 64 bits: send it as text")
+        raise InvalidInput(f"{path.rstrip('.') or 'it'} is a number over 64 bits: send it as text")
     return value
+
+
+def _plain_names(value: Any) -> Any:
+    """MongoDB reads `$` as an operator, and a dot as a step into a document."""
+    return _storable(value, "$.\0")
 
 
 class Link(Model):
@@ -115,7 +123,7 @@ class CheckRequisitionsToArchive(CrmArguments):
 class DialogHook(CrmArguments):
     token: Annotated[str, StringConstraints(min_length=1, max_length=4096)] = Field(repr=False)
     """A WsObjectToken."""
-    payload: Any = Field(default_factory=dict)
+    payload: Annotated[Any, AfterValidator(lambda value: _storable(value))] = Field(default_factory=dict)
 
 
 CREATE_OBJECT = Contract(name="createObject", arguments=CreateObject)

@@ -1,0 +1,107 @@
+"""`createObject`: a lead, a deal or another CRM object, with its attachments, links, place and Markdown."""
+
+import asyncio
+from collections import defaultdict
+from datetime import UTC, datetime
+
+from activities.action import Action, Call
+from adapters.crm import documents
+from adapters.crm.attachments import Attachments
+from adapters.crm.database import CrmDatabase, insert_once, refusals_explained
+from adapters.crm.documents import StoredId
+from adapters.crm.markdown import safe_html
+from adapters.http.hosts import HostBusy
+from adapters.http.request import FILE_TIMEOUT, Request, read_url
+from adapters.mongo.connection import Document
+from genjin.actions.crm import CREATE_OBJECT, CreateObject
+from genjin.errors import ActionError, PermanentError
+from genjin.outcomes import Accepted, NotYet
+
+
+class CreateObjectAction(Action[CreateObject]):
+    contract = CREATE_OBJECT
+
+    def repeatable(self, arguments: CreateObject, call: Call) -> bool:
+        return True
+
+    async def prepare(self, arguments: CreateObject, call: Call) -> NotYet | None:
+        arguments.require_workspace(call.workspace)
+        for name in documents.RESERVED_FIELDS:
+            if name in arguments.fields or name in arguments.markdown:
+                raise PermanentError("bad_argument", f"fields.{name}: genjin writes this field itself")
+        if await _exists(arguments, call):
+            return None
+        await _check_references(arguments, call)
+        stored = {f"attaches.{index}": entry for index, entry in enumerate(arguments.attaches) if "://" not in entry}
+        return await call.services.get(Attachments).awaited(call.workspace, stored)
+
+    async def perform(self, arguments: CreateObject, call: Call) -> Accepted | NotYet:
+        crm, object_id = call.services.get(CrmDatabase), _object_id(call)
+        if not await _exists(arguments, call):
+            try:
+                document = await _document(arguments, call)
+            except HostBusy as busy:
+                return busy.wait()
+            await insert_once(crm.objects(arguments.model), call.workspace, object_id, document)
+        for model, ids in _linked(arguments).items():
+            with refusals_explained(crm.objects(model)):
+                await crm.objects(model).update_many(
+                    documents.some(call.workspace, ids), documents.linking_back(arguments.model, object_id)
+                )
+        return Accepted({"id": str(object_id)})
+
+
+def _object_id(call: Call) -> StoredId:
+    return documents.derived_id(call.workspace, call.key)
+
+
+async def _exists(arguments: CreateObject, call: Call) -> bool:
+    objects = call.services.get(CrmDatabase).objects(arguments.model)
+    return bool(await objects.find_one(documents.one(call.workspace, _object_id(call)), {"_id": 1}))
+
+
+def _linked(arguments: CreateObject) -> dict[str, list[StoredId]]:
+    by_model = defaultdict(list)
+    for link in arguments.links:
+        by_model[link.model].append(documents.stored_id(link.id))
+    return {model: list(dict.fromkeys(ids)) for model, ids in by_model.items()}
+
+
+async def _check_references(arguments: CreateObject, call: Call) -> None:
+    crm = call.services.get(CrmDatabase)
+    for index, link in enumerate(arguments.links):
+        crm.objects(link.model, f"links.{index}.model")
+        await crm.require_object(call.workspace, link.model, documents.stored_id(link.id), f"links.{index}.id")
+    for kind, collection in {"group": crm.names.groups, "employee": crm.names.employees, **crm.models}.items():
+        for field, ids in documents.references(arguments.fields, kind).items():
+            await crm.refuse_foreign(call.workspace, collection, ids, f"fields.{field}")
+
+
+async def _document(arguments: CreateObject, call: Call) -> Document:
+    attaches = {entry: await _attachment(index, entry, call) for index, entry in enumerate(arguments.attaches)}
+    markdown = arguments.markdown
+    return documents.new_object(
+        fields=arguments.fields,
+        markdown=markdown,
+        html={name: await asyncio.to_thread(safe_html, text) for name, text in markdown.items()},
+        attaches=list(attaches.values()),
+        links=[documents.link(model, linked) for model, ids in _linked(arguments).items() for linked in ids],
+        geo=arguments.geo,
+        now=datetime.now(UTC),
+    )
+
+
+async def _attachment(index: int, entry: str, call: Call) -> StoredId:
+    if "://" not in entry:
+        return documents.stored_id(entry)
+    attach_id = documents.derived_id(call.workspace, call.key, entry)
+    try:
+        request = Request(method="GET", url=read_url(entry, "it"), timeout_ms=FILE_TIMEOUT)
+        await call.services.get(Attachments).download(call.workspace, attach_id, request)
+    except ActionError as error:
+        message = f"attaches.{index}: {error.message}"
+        raise type(error)(error.code, message, retry_after_ms=error.retry_after_ms) from None
+    return attach_id
+
+
+ACTION = CreateObjectAction()
