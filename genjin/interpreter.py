@@ -83,6 +83,7 @@ class Machine(Threads):
         effect = self.state.effects.pop(key)
         if thread := self.thread(effect.thread):
             self.pause_at(thread, "ready")
+        self._run()
 
     def release(self, now: int) -> None:
         """A pause may have been lifted: ask the gate again."""
@@ -110,7 +111,10 @@ class Machine(Threads):
 
     def resume(self, now: int) -> None:
         """Go on after a `retry`, once the events stored in the meantime have been received."""
-        self.now = now
+        self.now, self._context_changed = now, True
+        with self.failing(None):
+            unset = {name: value for name, value in self.definition.flow.context.items() if name not in self.state.ctx}
+            self._fill(None, unset)
         for thread in list(self.state.threads):
             orphaned = thread.phase in ("acting", "confirming") and thread.effect_key not in self.state.effects
             if self.running and (thread.phase == "stuck" or orphaned):
@@ -221,17 +225,24 @@ class Machine(Threads):
                         if self.rule_applies(rule, owner, event):
                             self.assign(owner, rule.set, event)
             finally:
-                # A broken listen rule must not hide a void: a failed instance can be retried.
+                # A broken rule must not hide a void: a failed instance can be retried.
                 voided = self._voided_by(event)
             if not voided and not self._voided_by_context():
                 watching.take_answer(self, event)
                 self._offer(event)
 
     def _voided_by(self, event: Event) -> bool:
-        rules = ((rule, owner) for flow, owner in self._frames() for rule in flow.void_rules)
-        if any(self.rule_applies(rule, owner, event) for rule, owner in rules):
-            self.end("voided", event.type)
-        return not self.running
+        broken: list[ExpressionError] = []
+        for rule, owner in ((rule, owner) for flow, owner in self._frames() for rule in flow.void_rules):
+            try:
+                if self.rule_applies(rule, owner, event):
+                    self.end("voided", event.type)
+                    return True
+            except ExpressionError as error:
+                broken.append(error)
+        if broken:
+            raise broken[0]
+        return False
 
     def _voided_by_context(self) -> bool:
         for flow, owner in self._frames():
@@ -251,7 +262,7 @@ class Machine(Threads):
             if thread.phase == "listening" and self.step_of(thread).offer(self, thread, event, state.applied):
                 return
         oldest = min((thread.previous_mark for thread in state.threads), default=state.applied)
-        if state.kept and state.kept[0].number <= oldest and not awaited[state.kept[0].event.type]:
+        if state.kept and state.kept[0].number <= oldest:
             state.kept = [kept for kept in state.kept if kept.number > oldest or awaited[kept.event.type]]
             state.kept_bytes = sum(kept.size for kept in state.kept)
         size = len(to_bytes(event.data)) + _KEPT_OVERHEAD
@@ -279,7 +290,8 @@ class Machine(Threads):
                 self._context_changed = False
                 for sleeper in [thread for thread in state.threads if thread.phase == "sleeping"]:
                     with self.failing(sleeper):
-                        self.step_of(sleeper).context_changed(self, sleeper)
+                        if self.running:
+                            self.step_of(sleeper).context_changed(self, sleeper)
             else:
                 self._rest()
                 return

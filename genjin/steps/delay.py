@@ -39,4 +39,9 @@ class Delay(TimedStep):
             machine.go(thread)
 
     def resume(self, machine: Machine, thread: Thread) -> None:
-        machine.go(thread)
+        """What is left of the delay still has to pass, as when the step's `when` failed on entry."""
+        due = thread.entered_at + parse_duration(self.delay)
+        if due > machine.now:
+            machine.sleep(thread, "sleeping", due, f"a delay of {self.delay}")
+        else:
+            machine.go(thread)

@@ -37,7 +37,9 @@ class Split(Step):
         return self
 
     def enter(self, machine: Machine, thread: Thread) -> None:
-        point = percentile(thread.flow, self.id, *machine.state.key.values())
+        trigger, key = machine.definition.flow.trigger, machine.state.key
+        # In the flow's order, which a trip through JSON with sorted keys cannot change.
+        point = percentile(thread.flow, self.id, *(key[name] for name in (trigger.instance_key if trigger else key)))
         bounds = accumulate(parse_share(arm.share) for arm in self.split)
         arm = next((arm for arm, bound in zip(self.split, bounds, strict=True) if point < bound), self.split[-1])
         machine.note(thread, "split", share=arm.share, next=arm.next)

@@ -1,0 +1,75 @@
+"""What the runner reports as it goes."""
+
+from dataclasses import dataclass, field
+
+from genjin.events import Event
+from genjin.jsondata import JsonObject
+from genjin.outcomes import Outcome
+from genjin.routing import Refusal
+from genjin.simulator.entry import Entry
+from genjin.state import Effect
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    at: int
+    instance: str
+    step: str
+    """A step of a called flow is `flow/step`."""
+    action: str
+    arguments: JsonObject
+    """With the trigger's employee and customer filled in."""
+    key: str
+    outcome: Outcome
+
+
+class Observer:
+    def announced(self, at: int, kind: str, message: str) -> None:
+        """Something happened outside any instance: an event was stored, a flow published, an outage began."""
+
+    def started(self, entry: Entry) -> None:
+        pass
+
+    def refused(self, at: int, event: Event, refusal: Refusal) -> None:
+        pass
+
+    def attempted(self, entry: Entry, attempt: Attempt) -> None:
+        pass
+
+    def withdrew(self, at: int, entry: Entry, effect: Effect) -> None:
+        pass
+
+    def rested(self, entry: Entry, trace: list[JsonObject]) -> None:
+        """The instance waits, or has ended. `trace` is what it did since it last rested."""
+
+
+@dataclass(slots=True)
+class Record(Observer):
+    """Keeps everything."""
+
+    entries: list[Entry] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    withdrawals: list[JsonObject] = field(default_factory=list)
+    refusals: list[JsonObject] = field(default_factory=list)
+    timeline: list[JsonObject] = field(default_factory=list)
+    """Every instance's trace lines, each with its `instance` and `entry`, among what happened outside them."""
+
+    def announced(self, at: int, kind: str, message: str) -> None:
+        self.timeline.append({"at": at, "kind": kind, "instance": None, "step": None, "message": message})
+
+    def started(self, entry: Entry) -> None:
+        self.entries.append(entry)
+
+    def refused(self, at: int, event: Event, refusal: Refusal) -> None:
+        self.refusals.append({"at": at, "flow": refusal.flow, "reason": refusal.reason})
+        self.announced(at, "notStarted", f"{refusal.flow} did not start ({refusal.reason}): {refusal.detail}")
+
+    def attempted(self, entry: Entry, attempt: Attempt) -> None:
+        self.attempts.append(attempt)
+
+    def withdrew(self, at: int, entry: Entry, effect: Effect) -> None:
+        step = entry.machine.place(effect)
+        self.withdrawals.append({"at": at, "step": step, "instance": entry.id, "action": effect.action})
+
+    def rested(self, entry: Entry, trace: list[JsonObject]) -> None:
+        self.timeline += [{**line, "instance": entry.id, "entry": entry.number} for line in trace]

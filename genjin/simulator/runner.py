@@ -1,0 +1,304 @@
+"""The one runner: it stores and routes events, fires timers and drives each instance, as production does."""
+
+import heapq
+import itertools
+from collections import deque
+
+from genjin.definition import Definition, Flow
+from genjin.durations import format_duration
+from genjin.errors import Conflict, TooLarge
+from genjin.events import Event
+from genjin.identity import entry_ref
+from genjin.interpreter import Machine
+from genjin.jsondata import to_text
+from genjin.matching import Subscription
+from genjin.outcomes import Accepted, Withdrawn
+from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen, superseded_by
+from genjin.simulator.entry import Entry, Mail
+from genjin.simulator.inbox import MemoryInbox
+from genjin.simulator.observer import Attempt, Observer
+from genjin.simulator.world import World
+from genjin.state import Effect
+from genjin.trace import brief
+
+MOST_TURNS = 25_000
+MOST_EMITTED = 10_000
+
+# At one instant, in this order.
+_RECOVERY, _CONFIRMATION, _TIMER = range(3)
+
+
+class Endless(TooLarge):
+    """The flow goes round more often than a simulation can follow."""
+
+
+class Runner:
+    def __init__(
+        self,
+        *,
+        start: int,
+        world: World,
+        observer: Observer,
+        workspace: str = "default",
+        packed: bool = False,
+        emits: bool = True,
+    ) -> None:
+        """`packed` keeps resting instances as JSON. Without `emits`, an `emit` step raises no event."""
+        self.now = self._start = start
+        self.flows: dict[str, Flow] = {}
+        self._world = world
+        self._observer = observer
+        self._workspace = workspace
+        self._packed = packed
+        self._emits = emits
+        self._emitted = 0
+        self._versions: dict[str, set[int]] = {}
+        self._definitions: list[Definition] | None = None
+        self._inbox = MemoryInbox(workspace)
+        self._unrouted: deque[tuple[Event, list[Entry]]] = deque()
+        self._live: dict[str, Entry] = {}
+        self._last_start: dict[str, int] = {}
+        self._locks: dict[str, Entry] = {}
+        self._agenda: list[tuple[int, int, int, Entry | None, Mail | None]] = []
+        self._serials = itertools.count()
+        self._down_until: int | None = None
+        self._overdue: list[Entry] = []
+
+    # What happens from outside, each at `now`.
+
+    def publish(self, flow: Flow) -> None:
+        live = self.flows.get(flow.name)
+        if live and live.fingerprint() == flow.fingerprint():
+            return
+        taken = self._versions.setdefault(flow.name, set())
+        version = flow.version or max(taken, default=0) + 1
+        if version in taken:
+            raise Conflict(f"version {version} of {flow.name} is already published: give this one a higher version")
+        taken.add(version)
+        self.flows[flow.name], self._definitions = flow.model_copy(update={"version": version}), None
+        self._observer.announced(self.now, "published", f"published version {version} of {flow.name}")
+
+    def send(self, event: Event) -> None:
+        self._store(event)
+        self._route()
+
+    def go_down(self, duration: int) -> None:
+        """Events are still stored, and nothing else runs."""
+        self._down_until = max(self._down_until or self.now, self.now + duration)
+        self._plan(self._down_until, _RECOVERY)
+        self._observer.announced(self.now, "outage", f"an outage of {format_duration(duration)} begins")
+
+    def pause(self, flow: str) -> None:
+        self._world.paused.add(flow)
+        self._observer.announced(self.now, "paused", f"paused {flow}")
+
+    def resume(self, flow: str) -> None:
+        self._world.paused.discard(flow)
+        self._observer.announced(self.now, "resumed", f"resumed {flow}")
+        self._overdue += [entry for entry in self._live.values() if entry.machine.paused]
+        self._route()
+
+    # The clock.
+
+    def run_to(self, moment: int) -> None:
+        """Stop just short of what is due at `moment`, since an event at that instant goes first."""
+        while self._agenda and self._agenda[0][:2] <= (moment, _RECOVERY):
+            self._take_next()
+        self.now = max(self.now, moment)
+
+    def run_through(self, moment: int) -> None:
+        while self._agenda and self._agenda[0][0] <= moment:
+            self._take_next()
+        self.now = max(self.now, moment)
+
+    def _plan(self, at: int, rank: int, entry: Entry | None = None, mail: Mail | None = None) -> None:
+        heapq.heappush(self._agenda, (at, rank, next(self._serials), entry, mail))
+
+    def _take_next(self) -> None:
+        at, rank, _, entry, mail = heapq.heappop(self._agenda)
+        self.now = max(self.now, at)
+        if entry is None:
+            if at == self._down_until:
+                self._down_until = None
+                self._observer.announced(self.now, "recovered", "the outage is over")
+        elif entry.live and (mail or entry.timer == at):
+            if mail:
+                entry.post(mail)
+            else:
+                entry.timer = None
+            if self._down_until is None:
+                self._drive(entry, due_by=self.now if rank == _TIMER else self.now - 1)
+            else:
+                self._overdue.append(entry)
+        self._route()
+
+    # Routing.
+
+    def _store(self, given: Event) -> None:
+        stored = self._inbox.store(given, self.now)
+        if stored is None:
+            self._observer.announced(self.now, "repeat", f"dropped {given.type}: its id {given.id} was stored before")
+            return
+        event, reached = stored
+        self._observer.announced(self.now, "stored", f"{event.type} {to_text(brief(event.data))}")
+        for entry in reached:
+            entry.post(event)
+        self._unrouted.append(stored)
+
+    def _route(self) -> None:
+        while self._down_until is None and (self._unrouted or self._overdue):
+            if self._unrouted:
+                event, reached = self._unrouted.popleft()
+                for entry in reached:
+                    self._drive(entry)
+                self._judge(event)
+            else:
+                overdue, self._overdue = self._overdue, []
+                for entry in overdue:
+                    self._drive(entry)
+
+    def _judge(self, event: Event) -> None:
+        if self._definitions is None:
+            self._definitions = [Definition.of(flow, self.flows) for flow in self.flows.values() if flow.trigger]
+        just_started: dict[str, Entry] = {}
+        for entrant in screen(self._workspace, event, self._definitions, zone=self._world.zone, now=self.now):
+            if isinstance(entrant, Refusal):
+                self._observer.refused(self.now, event, entrant)
+                continue
+            started_at = self._last_start.get(entrant.instance)
+            holder = (just_started.get(entrant.lock) or self._locks.get(entrant.lock)) if entrant.lock else None
+            if refusal := admit(
+                entrant,
+                event,
+                last=None
+                if started_at is None
+                else LastEntry(live=entrant.instance in self._live, started_at=started_at),
+                holder=Holder(instance=holder.id, priority=holder.priority) if holder else None,
+                paused=self._world.is_paused(entrant.definition.flow.name),
+            ):
+                self._observer.refused(self.now, event, refusal)
+                continue
+            if holder:
+                holder.machine.stop("superseded", superseded_by(entrant.instance), self.now)
+                self._drive(holder)
+            entry = self._enter(entrant, event)
+            if entrant.lock:
+                just_started[entrant.lock] = self._locks[entrant.lock] = entry
+            self._drive(entry)
+
+    def _enter(self, entrant: Entrant, trigger: Event) -> Entry:
+        ref = entry_ref(entrant.instance, trigger.id)
+        subscription = Subscription.of(self._workspace, entrant.definition, trigger, ref)
+        tokens = subscription.tokens() if subscription else []
+        early = self._inbox.stored_for(subscription, tokens) if subscription else []
+        entry = Entry(
+            id=entrant.instance,
+            number=next(self._serials),
+            definition=entrant.definition,
+            lock=entrant.lock,
+            priority=entrant.priority,
+            subscription=subscription,
+            contents=Machine.start(
+                entrant.definition, trigger, ref=ref, key=entrant.key, zone=self._world.zone, now=self.now, early=early
+            ),
+        )
+        self._inbox.subscribe(entry, tokens)
+        self._live[entry.id], self._last_start[entry.id] = entry, trigger.time
+        self._observer.started(entry)
+        return entry
+
+    # Driving one instance.
+
+    def _drive(self, entry: Entry, *, due_by: int | None = None) -> None:
+        """Run it until it rests. By default, timers of this very instant wait for the instant's other events."""
+        if not entry.live:
+            return
+        machine, due_by = entry.machine, self.now - 1 if due_by is None else due_by
+        if machine.paused and not self._world.is_paused(entry.definition.flow.name):
+            machine.release(self.now)
+        while True:
+            if entry.mail:
+                self._deliver(entry)
+            elif (timer := machine.next_timer()) is not None and timer <= due_by:
+                self._count_turn(entry)
+                machine.tick(self.now, due_by)
+            elif closing := machine.closing():
+                if closing[0].answer is None:
+                    self._observer.withdrew(self.now, entry, closing[0])
+                machine.outcome(closing[0].key, Withdrawn(), self.now)
+            elif effect := machine.next_effect(self.now):
+                self._count_turn(entry)
+                self._perform(entry, effect)
+            # Asking for an effect may itself have moved or ended the instance.
+            elif not machine.closing() and ((timer := machine.next_timer()) is None or timer > due_by):
+                break
+        self._rest(entry, timer)
+
+    def _deliver(self, entry: Entry) -> None:
+        mail, entry.mail = entry.mail or [], None
+        for item in mail:
+            if isinstance(item, Event):
+                entry.machine.receive(item, self.now)
+            else:
+                entry.machine.outcome(*item, self.now)
+
+    def _perform(self, entry: Entry, effect: Effect) -> None:
+        machine = entry.machine
+        if held := self._world.hold(entry, effect, self.now):
+            machine.outcome(effect.key, held, self.now)
+            return
+        reply = self._world.perform(entry, effect, self.now)
+        attempt = Attempt(
+            at=self.now,
+            instance=entry.id,
+            step=machine.place(effect),
+            action=effect.action,
+            arguments=reply.arguments,
+            key=effect.key,
+            outcome=reply.outcome,
+        )
+        self._observer.attempted(entry, attempt)
+        machine.outcome(effect.key, reply.outcome, self.now)
+        if reply.confirmation and effect.key in machine.state.effects:
+            after, confirmed = reply.confirmation
+            if after:
+                self._plan(self.now + after, _CONFIRMATION, entry, (effect.key, confirmed))
+            else:
+                entry.post((effect.key, confirmed))
+        if effect.action == "emit" and isinstance(reply.outcome, Accepted):
+            self._emit(entry, effect)
+
+    def _emit(self, entry: Entry, effect: Effect) -> None:
+        if not self._emits or effect.arguments.get("queue"):
+            return
+        self._emitted += 1
+        if self._emitted > MOST_EMITTED:
+            raise Endless(f"flows have emitted over {MOST_EMITTED:,} events, the last {self._position_of(entry)}")
+        kind, data = effect.arguments["type"], effect.arguments.get("data") or {}
+        self._store(Event(id=effect.key, type=kind, time=self.now, data=data, source="flow"))
+
+    def _rest(self, entry: Entry, timer: int | None) -> None:
+        machine = entry.machine
+        trace, machine.trace = machine.trace, []
+        self._observer.rested(entry, trace)
+        if machine.finished:
+            entry.live = False
+            del self._live[entry.id]
+            self._inbox.unsubscribe(entry)
+            if entry.lock and self._locks.get(entry.lock) is entry:
+                del self._locks[entry.lock]
+        elif timer is not None and timer != entry.timer:
+            entry.timer = timer
+            self._plan(timer, _TIMER, entry)
+        if self._packed:
+            entry.pack()
+
+    def _count_turn(self, entry: Entry) -> None:
+        entry.turns += 1
+        if entry.turns > MOST_TURNS:
+            raise Endless(
+                f"the flow is still looping after {MOST_TURNS:,} timers and actions, {self._position_of(entry)}"
+            )
+
+    def _position_of(self, entry: Entry) -> str:
+        return f"at step {entry.machine.state.step} of {entry.id}, {format_duration(self.now - self._start)} in"

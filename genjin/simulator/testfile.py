@@ -1,0 +1,140 @@
+"""A `*.test.yaml` file as its author wrote it."""
+
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
+
+from genjin.durations import Duration, parse_duration
+from genjin.errors import InvalidInput
+from genjin.events import Event, Source, read_event
+from genjin.holds import MessageCap
+from genjin.model import Model
+from genjin.routing import Reason
+from genjin.simulator.world import Result
+from genjin.state import Status
+from genjin.times import DEFAULT_ZONE, ZoneName, parse_time
+
+_HAPPENINGS = ("type", "publish", "outage", "pause", "resume")
+
+
+def parse_offset(text: str) -> int:
+    """A duration from the test's start, which a minus sign puts before it."""
+    return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text)
+
+
+def _offset(text: str) -> str:
+    parse_offset(text)
+    return text
+
+
+def _time(text: str) -> str:
+    parse_time(text, ZoneInfo("UTC"))
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+class Happening(Model):
+    at: Duration
+    type: str | None = None
+    data: dict[str, Any] = Field(default_factory=dict)
+    id: str | None = None
+    time: Annotated[str, AfterValidator(_offset)] | None = None
+    source: Source = "api"
+    publish: str | None = None
+    outage: Duration | None = None
+    pause: str | None = None
+    resume: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if sum(getattr(self, name) is not None for name in _HAPPENINGS) != 1:
+            raise InvalidInput(f"an item of events needs exactly one of: {', '.join(_HAPPENINGS)}")
+        if self.type is not None:
+            self.event(0, "checked")
+        elif stray := self.model_fields_set & {"data", "id", "time", "source"}:
+            raise InvalidInput(f"`{min(stray)}` belongs to an event, which has a `type`")
+        return self
+
+    def event(self, start: int, default_id: str) -> Event:
+        given = {"id": self.id, "type": self.type, "data": self.data}
+        happened = start + parse_offset(self.time or self.at)
+        return read_event(given, source=self.source, now=happened, zone=ZoneInfo("UTC"), default_id=default_id)
+
+
+class ExpectedAction(Model):
+    step: str | None = None
+    at: Duration | None = None
+    arguments: dict[str, Any] | None = Field(default=None, alias="with")
+    instance: str | None = None
+    action: str | None = None
+
+
+class ExpectedWithdrawal(Model):
+    step: str | None = None
+    at: Duration | None = None
+    instance: str | None = None
+    action: str | None = None
+
+
+class ExpectedRefusal(Model):
+    flow: str | None = None
+    reason: Reason | None = None
+    at: Duration | None = None
+
+
+class ExpectedInstance(Model):
+    id: str | None = None
+    flow: str | None = None
+    status: Status | None = None
+    version: int | None = None
+    step: str | None = None
+    reason: str | None = None
+    ended_at: Duration | None = None
+    ctx: dict[str, Any] | None = None
+
+
+class Expectations(Model):
+    actions: list[ExpectedAction] = Field(default_factory=list)
+    withdrawn: list[ExpectedWithdrawal] = Field(default_factory=list)
+    not_started: list[ExpectedRefusal] = Field(default_factory=list)
+    instances: list[ExpectedInstance] = Field(default_factory=list)
+
+    def given(self) -> dict[str, list[dict[str, Any]]]:
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class TestWorkspace(Model):
+    timezone: ZoneName = DEFAULT_ZONE
+    message_cap: MessageCap | None = Field(
+        default=None, alias="message_cap", validation_alias=AliasChoices("message_cap", "messageCap")
+    )
+
+
+class FlowTest(Model):
+    name: str = Field(min_length=1)
+    start: Annotated[str, AfterValidator(_time)] = "2027-03-01T10:00:00+08:00"
+    run_for: Duration = "400d"
+    workspace: TestWorkspace = Field(default_factory=TestWorkspace)
+    events: list[Happening] = Field(min_length=1)
+    results: dict[str, Annotated[list[Result], Field(min_length=1), BeforeValidator(_listed)]] = Field(
+        default_factory=dict
+    )
+    expect: Expectations = Field(default_factory=Expectations)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.workspace.timezone)
+
+    @property
+    def starts_at(self) -> int:
+        return parse_time(self.start, self.zone)
+
+
+class TestFile(Model):
+    flows: Annotated[list[str], Field(min_length=1), BeforeValidator(_listed)]
+    """Relative to this file; published in this order."""
+    tests: list[FlowTest] = Field(min_length=1)

@@ -1,0 +1,128 @@
+"""What stands in for everything outside the interpreter: the gate's holds, and each action's result."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from genjin.actions.catalog import contracts
+from genjin.actions.wecom import outstanding_route
+from genjin.durations import Duration, parse_duration
+from genjin.errors import ErrorKind, InvalidInput, PermanentError
+from genjin.events import Event, key_text
+from genjin.holds import MessageCap, is_customer_message
+from genjin.jsondata import JsonObject
+from genjin.model import Model
+from genjin.outcomes import Accepted, Confirmed, Failed, Held
+from genjin.simulator.entry import Entry
+from genjin.state import Effect
+from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS, PAUSED
+
+NEVER = "never"
+EVERY_FLOW = "all"
+
+
+def _duration_or_never(text: str) -> str:
+    if text != NEVER:
+        parse_duration(text)
+    return text
+
+
+class Result(Model):
+    """What one attempt comes to."""
+
+    ok: Any = None
+    confirm_after: Annotated[Duration | str, AfterValidator(_duration_or_never)] = "0s"
+    error: ErrorKind | None = None
+    code: str = "simulated"
+    message: str = "the test said so"
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if self.error and self.model_fields_set & {"ok", "confirm_after"}:
+            raise InvalidInput("a result is either `error`, or `ok` with `confirmAfter`")
+        if not self.error and self.model_fields_set & {"code", "message"}:
+            raise InvalidInput("`code` and `message` describe an error: add `error: permanent`, retryable or unknown")
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    outcome: Accepted | Failed
+    arguments: JsonObject
+    confirmation: tuple[int, Confirmed] | None = None
+    """How long after acceptance the result is seen."""
+
+
+def usual_result(action: str, arguments: JsonObject) -> JsonObject:
+    """What an action is taken to return when nobody says otherwise."""
+    if action == ASK_APPROVAL:
+        return {"choice": str(arguments["options"][0]), "by": arguments.get("to", arguments.get("employeeId"))}
+    if action in HTTP_ACTIONS:
+        return {"status": 200, "headers": {}, "body": {}}
+    return {"sent": True} if action == "sendWelcome" else {}
+
+
+class World:
+    def __init__(
+        self, *, zone: str, cap: MessageCap | None = None, results: Mapping[str, Sequence[Result]] | None = None
+    ) -> None:
+        self.zone = zone
+        self.paused: set[str] = set()
+        self._cap = cap
+        self._results = results or {}
+        self._usual = Result()
+        self._attempts: Counter[tuple[int, str]] = Counter()
+        self._sent: dict[str, list[int]] = {}
+
+    def is_paused(self, flow: str) -> bool:
+        return flow in self.paused or EVERY_FLOW in self.paused
+
+    def hold(self, entry: Entry, effect: Effect, now: int) -> Held | None:
+        if self.is_paused(entry.definition.flow.name):
+            return Held(PAUSED)
+        if not is_customer_message(effect.action, effect.arguments):
+            return None
+        if effect.window and (opens := effect.window.opens_at(now, self.zone)) > now:
+            return Held("sendWindow", opens)
+        customer = self._capped_customer(effect, entry.machine.state.trigger)
+        if self._cap and customer and (frees := self._cap.frees_at(self._sent.get(customer, ()), now)) > now:
+            return Held("message_cap", frees)
+        return None
+
+    def perform(self, entry: Entry, effect: Effect, now: int) -> Reply:
+        contract, trigger = contracts()[effect.action], entry.machine.state.trigger
+        arguments = contract.with_defaults(effect.arguments, trigger.data)
+        result = self._next_result(entry, effect)
+        try:
+            contract.read(effect.arguments, trigger.data)
+        except PermanentError as error:
+            return Reply(Failed.of(error), arguments)
+        if self._cap and result.error in (None, "unknown") and (customer := self._capped_customer(effect, trigger)):
+            self._sent[customer] = [*self._sent.get(customer, ()), now][-self._cap.count :]
+        if result.error:
+            return Reply(Failed(result.error, result.code, result.message), arguments)
+        value = usual_result(effect.action, arguments) if result.ok in (None, {}) else result.ok
+        if not contract.confirmable:
+            return Reply(Accepted(value), arguments)
+        asks = effect.action == ASK_APPROVAL
+        outstanding = asks or (effect.action == "sendText" and outstanding_route(effect.arguments, trigger.source))
+        accepted = Accepted({} if asks else value, receipt={}, outstanding=outstanding)
+        if result.confirm_after == NEVER or (asks and parse_duration(result.confirm_after) > effect.timeout):
+            return Reply(accepted, arguments)
+        return Reply(accepted, arguments, (parse_duration(result.confirm_after), Confirmed(value)))
+
+    def _next_result(self, entry: Entry, effect: Effect) -> Result:
+        place = f"{effect.flow}/{effect.step}"
+        if not (results := self._results.get(place) or self._results.get(effect.step)):
+            return self._usual
+        self._attempts[entry.number, place] += 1
+        return results[min(self._attempts[entry.number, place], len(results)) - 1]
+
+    @staticmethod
+    def _capped_customer(effect: Effect, trigger: Event) -> str | None:
+        if not is_customer_message(effect.action, effect.arguments) or "groupId" in effect.arguments:
+            return None
+        return key_text(effect.arguments.get("customerId", trigger.data.get("customerId")))
