@@ -3,8 +3,11 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from genjin.errors import InvalidInput
+
+_MOST_COMPARED = 1000
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value, such as `("steps", 2, "when")`."""
@@ -38,7 +41,7 @@ def split_advice(text: str) -> tuple[str, str | None]:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
-    by_spelling = {_spelling(option): option for option in known}
+    by_spelling = {_spelling(option): option for option in islice(known, _MOST_COMPARED)}
     found = difflib.get_close_matches(_spelling(name)[:100], by_spelling, 1, 0.7)
     return by_spelling[found[0]] if found else None
 

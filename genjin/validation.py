@@ -57,7 +57,7 @@ def locate(loc: Place, model: type[BaseModel], value: Any) -> tuple[Place, list[
             known, options = list(fields), _members(fields[part].annotation) if part in fields else []
         else:
             known, options = [], _members(typing.get_args(kind)[-1]) if typing.get_args(kind) else []
-        if isinstance(value, dict) and isinstance(part, str) and part != "[key]":
+        if isinstance(value, dict) and isinstance(part, str):
             place.append(part)
             value = value.get(part)
         elif isinstance(value, list) and isinstance(part, int) and part < len(value):

@@ -16,7 +16,7 @@ from ruamel.yaml.error import YAMLError
 from genjin import limits
 from genjin.problems import InvalidFile, Place, Problem
 from genjin.validation import findings_of
-from genjin.yamlhints import misplaced_character, syntax_problems, typing_slip
+from genjin.yamlhints import cut_by_comment, misplaced_character, syntax_problems, typing_slip
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -77,7 +77,7 @@ def read_yaml(text: str, *, file: str, limit: int = limits.FLOW_BYTES) -> Docume
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     document = Document(file=file, source_lines=text.split("\n"))
     try:
-        _Builder(document, YAML(typ="safe", pure=True).parse(text), limit).read()
+        _Builder(document, text, limit).read()
     except InvalidFile:
         raise
     # The parser lets a few mistakes out as built-in errors: an escape past Unicode, an unknown %YAML version.
@@ -113,9 +113,10 @@ def _scalar(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, document: Document, parsed: Iterator[Any], limit: int) -> None:
+    def __init__(self, document: Document, text: str, limit: int) -> None:
         self.document = document
-        self.parsed = parsed
+        self.text = text
+        self.parsed: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self.limit = limit
         self.spent = 0
         self.anchors: dict[str, Any] = {}
@@ -147,6 +148,8 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             text = self._text(event)
             value = text if event.style or event.tag else _scalar(text)
+            if isinstance(value, str) and not event.style:
+                self._notice(event, cut_by_comment(self.text, event.end_mark.index))
         elif isinstance(event, events.SequenceStartEvent):
             value = self._list(event, place)
         else:

@@ -29,6 +29,7 @@ _NEEDS_QUOTES = (
     (re.compile(r"^[ -]*\w+: +('[^']*'|\"[^\"]*\") *[^ #]"), "the value goes on after its closing quote"),
 )
 _LONGEST_LOOKED_AT = 500
+_NOT_A_COMMENT = re.compile(r" #(\d|\$\{\{)")
 
 
 def typing_slip(line: str) -> Slip | None:
@@ -44,6 +45,13 @@ def misplaced_character(text: str, *, key: bool) -> Slip | None:
     if re.match(r"[A-Za-z]\w*:[^/]", text):
         return _NO_SPACE
     return _COLON if "：" in text else None
+
+
+def cut_by_comment(text: str, end: int) -> Slip | None:
+    """Whether the unquoted text that stops at `end` was meant to go on, as in `order #12 is paid`."""
+    if _NOT_A_COMMENT.match(text, end):
+        return "YAML drops the rest of the line from the # on", "put quotes around the text, or a space after the #"
+    return None
 
 
 def syntax_problems(error: Exception, text: str, file: str) -> list[Problem]:

@@ -1,7 +1,7 @@
 """Each condition and insert: it compiles, gives the right kind of value, and reads only names that exist there."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -48,7 +48,10 @@ def read_names(outline: Outline) -> set[str]:
 
 
 def check_expressions(outline: Outline, passed_in: Collection[str]) -> Iterator[Finding]:
-    declared = dict.fromkeys([*declared_names(outline), *passed_in])
+    context = as_map(outline.data.get("context"))
+    # When each name first has a value: a caller's at once, then those of `context` in order, then the rest.
+    declared = dict.fromkeys(declared_names(outline), len(context))
+    declared |= {name: number for number, name in enumerate(context)} | dict.fromkeys(passed_in, -1)
     for site in _sites(outline):
         if any(OPENING in part for part in site.place if isinstance(part, str)):
             yield site.place, "a key is never filled in", "write ${{ }} in values only"
@@ -64,7 +67,7 @@ def check_expressions(outline: Outline, passed_in: Collection[str]) -> Iterator[
                 continue
             try:
                 for path in parse(source).paths:
-                    if mistake := _wrong_name(path, site, outline, declared, passed_in):
+                    if mistake := _wrong_name(path, site, outline, declared):
                         yield site.place, *mistake
                 _require_purpose(analyse(source), site.purpose)
             except ExpressionError as error:
@@ -105,7 +108,7 @@ def _require_purpose(gives: str, purpose: Purpose) -> None:
 
 
 def _wrong_name(
-    path: Path, site: _Site, outline: Outline, declared: Collection[str], passed_in: Collection[str]
+    path: Path, site: _Site, outline: Outline, declared: Mapping[str, int]
 ) -> tuple[str, str | None] | None:
     root, name, shown = path[0], str(path[1]) if len(path) > 1 else None, dotted(path[:2])
     if root == "event" and site.events is None:
@@ -120,8 +123,7 @@ def _wrong_name(
         return (f"{shown} is not a field of {' or '.join(types or [])}", f"did you mean {meant}?") if meant else None
     if name not in declared:
         return f"{shown} is not declared", suggest(name, declared, "declare it in context, set or saveAs")
-    if site.place[0] == "context" and name not in passed_in:
-        order = list(as_map(outline.data["context"]))
-        if len(site.place) > 1 and site.place[1] in order and name not in order[: order.index(str(site.place[1]))]:
-            return f"{shown} has no value yet when context is filled in", "put it higher up in context"
+    filling = str(site.place[1]) if site.place[0] == "context" and site.place[1:] else None
+    if filling in declared and 0 <= declared[filling] <= declared[name]:
+        return f"{shown} has no value yet when context is filled in", "put it higher up in context"
     return None

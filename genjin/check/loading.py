@@ -13,7 +13,7 @@ from genjin.check.expressions import check_expressions
 from genjin.check.jumps import check_jumps
 from genjin.check.rules import check_rules
 from genjin.check.secrets import check_secrets
-from genjin.check.shape import check_storable, read_shape
+from genjin.check.shape import check_blanks, check_storable, read_shape
 from genjin.definition import Flow
 from genjin.outline import Outline
 from genjin.problems import InvalidFile, Problem
@@ -95,6 +95,7 @@ def _problems_in(
     document: Document, outline: Outline, known: Mapping[str, Outline], unchanged: list[Outline]
 ) -> Iterator[Problem]:
     for findings in (
+        check_blanks(outline),
         check_storable(outline),
         check_jumps(outline, known),
         check_expressions(outline, names_passed_to(outline, known)),

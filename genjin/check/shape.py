@@ -80,6 +80,16 @@ def _rename(document: Document, place: Place, meant: str | None) -> None:
                 document.lines[(*place[:-1], meant, *at[len(place) : length])] = document.line_of(at[:length])
 
 
+def check_blanks(outline: Outline) -> Iterator[Finding]:
+    """The model reads an empty value as none, which for these keys lets every customer through."""
+    holders = [((), outline.data), (("trigger",), outline.trigger), *outline.rules()]
+    holders += [holder for step in outline.steps for holder in [(step.place, step.data), *step.cases()]]
+    for place, holder in holders:
+        for key in ("when", "rollout", "sendWindow", "exclusive"):
+            if key in holder and holder[key] is None:
+                yield (*place, key), f"{key} is empty", "give it a value, or leave it out"
+
+
 def check_storable(outline: Outline) -> Iterator[Finding]:
     """MongoDB keeps the definition."""
     for place, value in leaves(outline.data):

@@ -42,6 +42,7 @@ MISTAKES = {
     "4: a step cannot be both action and delay": steps("{id: a, delay: 1d, action: getCustomer}"),
     "5: a full-width colon": steps(WAIT, "id：b"),
     "1: `void` is required": steps(WAIT, head=BY_ORDER),
+    "4: when is empty": steps("{id: a, delay: 1d, when: }"),
     "4: timeout is missing": steps("{id: a, waitFor: [{on: a.b}]}"),
     "5: two steps have the id w": steps(WAIT, "{id: p, parallel: {x: [{id: w, delay: 1d}]}}"),
     "4: there is no step nudg: did you mean nudge?": steps("{id: a, delay: 1d, next: nudg}", "{id: nudge, delay: 1d}"),

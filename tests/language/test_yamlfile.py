@@ -87,6 +87,7 @@ def test_anchors_and_merges_are_copies():
         ("a:\n\u3000b: 1", "f.yaml:2: a full-width or non-breaking space"),
         ("a: 1\nb:2\nc: 3", "f.yaml:2: no space follows the colon"),
         ("a: 1\nb: 2\na: 3", "f.yaml:3: a is given twice, first on line 1"),
+        ("text: order #12 is paid", "f.yaml:1: YAML drops the rest of the line"),
         ("when: !ctx.replied", "put quotes"),
         ("when: a ? b : c", "put quotes"),
         ("when: 'a' in ctx.tags", "put quotes"),
