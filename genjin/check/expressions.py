@@ -124,6 +124,6 @@ def _wrong_name(
     if name not in declared:
         return f"{shown} is not declared", suggest(name, declared, "declare it in context, set or saveAs")
     filling = str(site.place[1]) if site.place[0] == "context" and site.place[1:] else None
-    if filling in declared and 0 <= declared[filling] <= declared[name]:
+    if filling and filling in declared and 0 <= declared[filling] <= declared[name]:
         return f"{shown} has no value yet when context is filled in", "put it higher up in context"
     return None
