@@ -83,7 +83,6 @@ class Machine(Threads):
         effect = self.state.effects.pop(key)
         if thread := self.thread(effect.thread):
             self.pause_at(thread, "ready")
-        self._run()
 
     def release(self, now: int) -> None:
         """A pause may have been lifted: ask the gate again."""

@@ -216,6 +216,7 @@ class Threads:
             if stuck.step != END:
                 state.step, state.step_entered_at = self.place(stuck), stuck.entered_at
         state.status, state.reason, state.ended_at = status, reason, self.now
+        self._context_changed = False
         self.note(None, "ended", status=status, reason=reason)
         for effect in list(state.effects.values()):
             self.give_up(effect)

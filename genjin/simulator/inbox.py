@@ -1,7 +1,8 @@
 """The inbox in memory: it drops repeats, and finds instances and events for each other by production's tokens."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Container
 from dataclasses import replace
 
 from genjin.events import Event
@@ -10,9 +11,13 @@ from genjin.simulator.entry import Entry
 
 
 class MemoryInbox:
-    def __init__(self, workspace: str) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: str = "default", *, types: Container[str] | None = None) -> None:
+        """`types` are those that a flow will ever listen for, if that is known. Others are not indexed."""
+        self.workspace = workspace
+        self._types = types
+        self._count = 0
         self._ids: set[str] = set()
+        self._indexed: deque[Event] = deque()
         self._events: dict[int, list[Event]] = {}
         # Most tokens have one listener, and a set for each would take most of a backtest's memory.
         self._listeners: dict[int, Entry | set[Entry]] = {}
@@ -22,13 +27,25 @@ class MemoryInbox:
         if event.id in self._ids:
             return None
         self._ids.add(event.id)
-        event = replace(event, time=min(event.time, now), stored=now, position=(now // 1000 << 32) + len(self._ids))
-        tokens = event_tokens(self._workspace, event)
+        self._count += 1
+        event = replace(event, time=min(event.time, now), stored=now, position=(now // 1000 << 32) + self._count)
+        if self._types is not None and event.type not in self._types:
+            return event, []
+        self._indexed.append(event)
+        tokens = event_tokens(self.workspace, event)
         for token in tokens:
             self._events.setdefault(token, []).append(event)
         candidates = {entry for token in tokens for entry in self._listening_to(token)}
         reached = [entry for entry in candidates if entry.subscription and entry.subscription.reaches(event)]
         return event, sorted(reached, key=lambda entry: entry.number)
+
+    def forget_before(self, moment: int) -> None:
+        """For a caller who knows that no trigger still to come happened before `moment`."""
+        while self._indexed and self._indexed[0].stored < moment:
+            for token in event_tokens(self.workspace, self._indexed.popleft()):
+                del self._events[token][0]
+                if not self._events[token]:
+                    del self._events[token]
 
     def stored_for(self, subscription: Subscription, tokens: list[int]) -> list[Event]:
         found = {event.position: event for token in tokens for event in self._since(token, subscription.since)}
@@ -54,7 +71,7 @@ class MemoryInbox:
         listeners = self._listeners.get(token, ())
         return (listeners,) if isinstance(listeners, Entry) else listeners
 
-    def _since(self, token: int, since: int) -> Iterator[Event]:
+    def _since(self, token: int, since: int) -> list[Event]:
         """No event is stored before it happened, so none that was stored before `since` can count."""
         events = self._events.get(token, [])
-        yield from events[bisect_left(events, since, key=lambda event: event.stored) :]
+        return events[bisect_left(events, since, key=lambda event: event.stored) :]

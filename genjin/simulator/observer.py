@@ -3,29 +3,36 @@
 from dataclasses import dataclass, field
 
 from genjin.events import Event
-from genjin.jsondata import JsonObject
+from genjin.jsondata import JsonObject, to_text
 from genjin.outcomes import Outcome
 from genjin.routing import Refusal
 from genjin.simulator.entry import Entry
 from genjin.state import Effect
+from genjin.trace import brief
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True)
 class Attempt:
     at: int
     instance: str
     step: str
     """A step of a called flow is `flow/step`."""
-    action: str
+    effect: Effect
     arguments: JsonObject
     """With the trigger's employee and customer filled in."""
-    key: str
     outcome: Outcome
+
+    @property
+    def action(self) -> str:
+        return self.effect.action
 
 
 class Observer:
     def announced(self, at: int, kind: str, message: str) -> None:
-        """Something happened outside any instance: an event was stored, a flow published, an outage began."""
+        """Something happened outside any instance: a flow was published or paused, an outage began."""
+
+    def stored(self, event: Event) -> None:
+        pass
 
     def started(self, entry: Entry) -> None:
         pass
@@ -56,6 +63,9 @@ class Record(Observer):
 
     def announced(self, at: int, kind: str, message: str) -> None:
         self.timeline.append({"at": at, "kind": kind, "instance": None, "step": None, "message": message})
+
+    def stored(self, event: Event) -> None:
+        self.announced(event.stored, "stored", f"event {event.type} {to_text(brief(event.data))}")
 
     def started(self, entry: Entry) -> None:
         self.entries.append(entry)

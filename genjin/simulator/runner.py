@@ -10,16 +10,14 @@ from genjin.errors import Conflict, TooLarge
 from genjin.events import Event
 from genjin.identity import entry_ref
 from genjin.interpreter import Machine
-from genjin.jsondata import to_text
 from genjin.matching import Subscription
-from genjin.outcomes import Accepted, Withdrawn
+from genjin.outcomes import Withdrawn
 from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen, superseded_by
 from genjin.simulator.entry import Entry, Mail
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.world import World
 from genjin.state import Effect
-from genjin.trace import brief
 
 MOST_TURNS = 25_000
 MOST_EMITTED = 10_000
@@ -39,7 +37,7 @@ class Runner:
         start: int,
         world: World,
         observer: Observer,
-        workspace: str = "default",
+        inbox: MemoryInbox | None = None,
         packed: bool = False,
         emits: bool = True,
     ) -> None:
@@ -48,13 +46,13 @@ class Runner:
         self.flows: dict[str, Flow] = {}
         self._world = world
         self._observer = observer
-        self._workspace = workspace
         self._packed = packed
         self._emits = emits
         self._emitted = 0
         self._versions: dict[str, set[int]] = {}
         self._definitions: list[Definition] | None = None
-        self._inbox = MemoryInbox(workspace)
+        self._inbox = inbox or MemoryInbox()
+        self._workspace = self._inbox.workspace
         self._unrouted: deque[tuple[Event, list[Entry]]] = deque()
         self._live: dict[str, Entry] = {}
         self._last_start: dict[str, int] = {}
@@ -140,7 +138,7 @@ class Runner:
             self._observer.announced(self.now, "repeat", f"dropped {given.type}: its id {given.id} was stored before")
             return
         event, reached = stored
-        self._observer.announced(self.now, "stored", f"{event.type} {to_text(brief(event.data))}")
+        self._observer.stored(event)
         for entry in reached:
             entry.post(event)
         self._unrouted.append(stored)
@@ -165,6 +163,7 @@ class Runner:
             if isinstance(entrant, Refusal):
                 self._observer.refused(self.now, event, entrant)
                 continue
+            self._catch_up_rivals(entrant)
             started_at = self._last_start.get(entrant.instance)
             holder = (just_started.get(entrant.lock) or self._locks.get(entrant.lock)) if entrant.lock else None
             if refusal := admit(
@@ -185,6 +184,16 @@ class Runner:
             if entrant.lock:
                 just_started[entrant.lock] = self._locks[entrant.lock] = entry
             self._drive(entry)
+
+    def _catch_up_rivals(self, entrant: Entrant) -> None:
+        """After an outage, an instance refuses a trigger only if it is still live once its overdue timers fired."""
+        holder = self._locks.get(entrant.lock or "")
+        for rival in (
+            self._live.get(entrant.instance),
+            holder if holder and holder.priority >= entrant.priority else None,
+        ):
+            if rival and (rival.timer is None or rival.mail):
+                self._drive(rival)
 
     def _enter(self, entrant: Entrant, trigger: Event) -> Entry:
         ref = entry_ref(entrant.instance, trigger.id)
@@ -248,15 +257,7 @@ class Runner:
             machine.outcome(effect.key, held, self.now)
             return
         reply = self._world.perform(entry, effect, self.now)
-        attempt = Attempt(
-            at=self.now,
-            instance=entry.id,
-            step=machine.place(effect),
-            action=effect.action,
-            arguments=reply.arguments,
-            key=effect.key,
-            outcome=reply.outcome,
-        )
+        attempt = Attempt(self.now, entry.id, machine.place(effect), effect, reply.arguments, reply.outcome)
         self._observer.attempted(entry, attempt)
         machine.outcome(effect.key, reply.outcome, self.now)
         if reply.confirmation and effect.key in machine.state.effects:
@@ -265,17 +266,14 @@ class Runner:
                 self._plan(self.now + after, _CONFIRMATION, entry, (effect.key, confirmed))
             else:
                 entry.post((effect.key, confirmed))
-        if effect.action == "emit" and isinstance(reply.outcome, Accepted):
-            self._emit(entry, effect)
+        if reply.raised and self._emits:
+            self._emit(entry, reply.raised)
 
-    def _emit(self, entry: Entry, effect: Effect) -> None:
-        if not self._emits or effect.arguments.get("queue"):
-            return
+    def _emit(self, entry: Entry, event: Event) -> None:
         self._emitted += 1
         if self._emitted > MOST_EMITTED:
             raise Endless(f"flows have emitted over {MOST_EMITTED:,} events, the last {self._position_of(entry)}")
-        kind, data = effect.arguments["type"], effect.arguments.get("data") or {}
-        self._store(Event(id=effect.key, type=kind, time=self.now, data=data, source="flow"))
+        self._store(event)
 
     def _rest(self, entry: Entry, timer: int | None) -> None:
         machine = entry.machine

@@ -13,9 +13,10 @@ from genjin.errors import Conflict
 from genjin.problems import InvalidFile, Place, Problem, suggest
 from genjin.simulator.observer import Record
 from genjin.simulator.runner import Endless, Runner
-from genjin.simulator.testfile import FlowTest, Happening, TestFile
+from genjin.simulator.testfile import FlowTest, Happening, Results, ResultsFile, TestFile
 from genjin.simulator.world import EVERY_FLOW, World
 from genjin.steps.action import ActionStep
+from genjin.validation import Finding
 from genjin.yamlfile import Document, read_model
 
 Reader = Callable[[str], str]
@@ -84,6 +85,14 @@ def read_cases(file: str, read: Reader, *, need_expectations: bool = True) -> li
     return cases
 
 
+def read_results(file: str, text: str, flows: Sequence[Flow]) -> Results:
+    """A file that holds only a test's `results`."""
+    written, document = read_model(text, ResultsFile, file=file)
+    if problems := [document.problem(*finding) for finding in _unknown_steps(written.results, flows)]:
+        raise InvalidFile(problems)
+    return written.results
+
+
 def _in_order(events: Sequence[Happening]) -> list[tuple[int, Happening]]:
     return sorted(enumerate(events), key=lambda numbered: parse_duration(numbered[1].at))
 
@@ -117,15 +126,19 @@ def _load(texts: Sequence[tuple[str, str]], live: Mapping[str, Flow]) -> list[Fl
     return flows
 
 
-def _mistakes(case: Case) -> Iterator[tuple[Place, str, str | None]]:
-    test, flows = case.test, [*case.flows, *case.published.values()]
+def _unknown_steps(results: Results, flows: Sequence[Flow]) -> Iterator[Finding]:
     steps = [(flow.name, step) for flow in flows for step in flow.by_id.values()]
     actions = [(name, step.id) for name, step in steps if isinstance(step, ActionStep)]
-    for name in test.results:
+    for name in results:
         if not any(name in (step, f"{flow}/{step}") for flow, step in actions):
             exists = any(step.id == name for _, step in steps)
             message = f"{name} is not an action, so it has no results" if exists else f"there is no step {name}"
             yield ("results", name), message, suggest(name, dict.fromkeys(step for _, step in actions))
+
+
+def _mistakes(case: Case) -> Iterator[Finding]:
+    test, flows = case.test, [*case.flows, *case.published.values()]
+    yield from _unknown_steps(test.results, flows)
     names = list(dict.fromkeys([*(flow.name for flow in flows), EVERY_FLOW]))
     for index, item in enumerate(test.events):
         if parse_duration(item.at) > parse_duration(test.run_for):

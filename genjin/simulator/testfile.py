@@ -37,6 +37,13 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
+Results = dict[str, Annotated[list[Result], Field(min_length=1), BeforeValidator(_listed)]]
+
+
+class ResultsFile(Model):
+    results: Results
+
+
 class Happening(Model):
     at: Duration
     type: str | None = None
@@ -120,9 +127,7 @@ class FlowTest(Model):
     run_for: Duration = "400d"
     workspace: TestWorkspace = Field(default_factory=TestWorkspace)
     events: list[Happening] = Field(min_length=1)
-    results: dict[str, Annotated[list[Result], Field(min_length=1), BeforeValidator(_listed)]] = Field(
-        default_factory=dict
-    )
+    results: Results = Field(default_factory=dict)
     expect: Expectations = Field(default_factory=Expectations)
 
     @property

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
 from genjin.actions.catalog import contracts
+from genjin.actions.internal import EMIT
 from genjin.actions.wecom import outstanding_route
 from genjin.durations import Duration, parse_duration
 from genjin.errors import ErrorKind, InvalidInput, PermanentError
-from genjin.events import Event, key_text
+from genjin.events import Event, key_text, read_event
 from genjin.holds import MessageCap, is_customer_message
 from genjin.jsondata import JsonObject
 from genjin.model import Model
@@ -54,6 +56,7 @@ class Reply:
     arguments: JsonObject
     confirmation: tuple[int, Confirmed] | None = None
     """How long after acceptance the result is seen."""
+    raised: Event | None = None
 
 
 def usual_result(action: str, arguments: JsonObject) -> JsonObject:
@@ -63,6 +66,12 @@ def usual_result(action: str, arguments: JsonObject) -> JsonObject:
     if action in HTTP_ACTIONS:
         return {"status": 200, "headers": {}, "body": {}}
     return {"sent": True} if action == "sendWelcome" else {}
+
+
+def _raised_by(effect: Effect, now: int) -> Event | None:
+    if effect.action != EMIT.name or effect.arguments.get("queue"):
+        return None
+    return read_event(effect.arguments, source="flow", now=now, zone=UTC, default_id=effect.key)
 
 
 class World:
@@ -81,7 +90,7 @@ class World:
         return flow in self.paused or EVERY_FLOW in self.paused
 
     def hold(self, entry: Entry, effect: Effect, now: int) -> Held | None:
-        if self.is_paused(entry.definition.flow.name):
+        if self.is_paused(entry.definition.flow.name) or self.is_paused(effect.flow):
             return Held(PAUSED)
         if not is_customer_message(effect.action, effect.arguments):
             return None
@@ -100,13 +109,17 @@ class World:
             contract.read(effect.arguments, trigger.data)
         except PermanentError as error:
             return Reply(Failed.of(error), arguments)
+        try:
+            raised = _raised_by(effect, now)
+        except InvalidInput as error:
+            return Reply(Failed("permanent", "bad_argument", f"emit: {error}"), arguments)
         if self._cap and result.error in (None, "unknown") and (customer := self._capped_customer(effect, trigger)):
             self._sent[customer] = [*self._sent.get(customer, ()), now][-self._cap.count :]
         if result.error:
             return Reply(Failed(result.error, result.code, result.message), arguments)
         value = usual_result(effect.action, arguments) if result.ok in (None, {}) else result.ok
         if not contract.confirmable:
-            return Reply(Accepted(value), arguments)
+            return Reply(Accepted(value), arguments, raised=raised)
         asks = effect.action == ASK_APPROVAL
         outstanding = asks or (effect.action == "sendText" and outstanding_route(effect.arguments, trigger.source))
         accepted = Accepted({} if asks else value, receipt={}, outstanding=outstanding)

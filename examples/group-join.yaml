@@ -1,0 +1,31 @@
+# Tell the team of a new group member, and try two offers on those who are still there after a day.
+title: 入群跟进
+trigger:
+  on: group.joined
+  instanceKey: [groupId, customerId]
+  reenter: 30d
+void:
+  - on: [group.left, group.dismissed]
+sendWindow: {hours: "10:00-21:00"}
+steps:
+  - id: arrive
+    parallel:
+      team:
+        - id: announce
+          action: notifyRobot
+          with: {text: "客户 ${{ trigger.customerId }} 加入了群 ${{ trigger.groupId }}"}
+          onError: end
+      customer:
+        - id: settle
+          delay: 1d
+  - id: experiment
+    split:
+      - {share: 50%, next: coupon}
+      - {share: 50%, next: trial}
+  - id: coupon
+    call: group-offer
+    with: {offer: 一张 20 元优惠券}
+    next: end
+  - id: trial
+    call: group-offer
+    with: {offer: 14 天免费试用}

@@ -1,0 +1,37 @@
+"""A test that nobody wrote: one made-up customer enters a flow."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from genjin.definition import Flow
+from genjin.errors import InvalidInput
+from genjin.jsondata import JsonObject, explain, parse_json
+from genjin.simulator.testfile import FlowTest
+
+_LATER_EVENT = re.compile(r"\s*(?P<at>\S+)\s+(?P<type>[^\s{]+)\s*(?P<data>\S.*)?", re.DOTALL)
+
+
+def sample_test(flow: Flow, data: object, later: Sequence[str], **settings: object) -> FlowTest:
+    """Each of `later` is `AT TYPE [JSON]`, and carries the trigger's ids unless it gives its own."""
+    assert flow.trigger
+    names = ["employeeId", "customerId", *flow.trigger.instance_key, *([flow.exclusive.by] if flow.exclusive else [])]
+    trigger = {name: f"{name.removesuffix('Id')}1" for name in names} | _an_object(data, "--data")
+    ids = {name: trigger[name] for name in names}
+    events = [{"at": "0s", "type": flow.trigger.on[0], "data": trigger}]
+    for text in later:
+        if not (found := _LATER_EVENT.fullmatch(text)):
+            raise InvalidInput(f"{text!r} is not an event: write a time, a type and any JSON, such as '1d deal.won'")
+        own = _an_object(parse_json(found["data"] or "{}", "--event's data"), "--event's data")
+        events.append({"at": found["at"], "type": found["type"], "data": ids | own})
+    try:
+        return FlowTest.model_validate({"name": flow.name, "events": events, **settings})
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None
+
+
+def _an_object(value: object, what: str) -> JsonObject:
+    if not isinstance(value, dict):
+        raise InvalidInput(f'{what} is a JSON object, such as {{"customerId": "c1"}}')
+    return value
