@@ -54,10 +54,13 @@ class Settings(BaseSettings):
     previous_secret_keys: tuple[SecretStr, ...] = ()
     """Keys that still open what they sealed, while `secret_key` is being rotated."""
     queue: str = "automation"
+    flows_collection: str = "automation_workflow"
     task_queue: str = "genjin"
     """The prefix of Temporal's task queues."""
     temporal_address: str | None = None
     """Overrides `TEMPORAL_ADDRESS`."""
+    temporal_namespace: str | None = None
+    """Overrides `TEMPORAL_NAMESPACE`."""
     retention: Retention = Retention()
     http: HttpSettings = HttpSettings()
     crm: CrmSettings = CrmSettings()

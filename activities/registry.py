@@ -1,0 +1,17 @@
+"""Every action by name: the files of `activities.actions`, and users' own."""
+
+import functools
+import importlib
+import pkgutil
+from typing import Any
+
+import activities.actions
+from activities.action import Action
+from activities.plugins import plugin_actions
+
+
+@functools.cache
+def actions() -> dict[str, Action[Any]]:
+    modules = pkgutil.iter_modules(activities.actions.__path__, "activities.actions.")
+    built_in = [importlib.import_module(module.name).ACTION for module in modules]
+    return {action.contract.name: action for action in (*plugin_actions(), *built_in)}

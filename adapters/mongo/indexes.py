@@ -1,0 +1,31 @@
+"""Makes every index. Some enforce uniqueness, so no process does any work before this has run."""
+
+import asyncio
+
+from adapters.mongo.audit import Audit
+from adapters.mongo.caps import Caps
+from adapters.mongo.catalog import Catalog
+from adapters.mongo.dead_letters import DeadLetters
+from adapters.mongo.inbox import Inbox
+from adapters.mongo.instances import Instances
+from adapters.mongo.ledger import Ledger
+from adapters.mongo.verdicts import Verdicts
+from adapters.services import Services
+
+
+async def make_indexes(services: Services) -> None:
+    instances = services.get(Instances)
+    stores = (
+        services.get(Inbox),
+        instances,
+        services.get(Ledger),
+        services.get(Verdicts),
+        services.get(Caps),
+        services.get(Catalog),
+        services.get(DeadLetters),
+        services.get(Audit),
+    )
+    await asyncio.gather(
+        instances.traces.create_indexes(list(instances.TRACE_INDEXES)),
+        *(store.collection.create_indexes(list(store.INDEXES)) for store in stores),
+    )

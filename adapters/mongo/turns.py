@@ -1,0 +1,25 @@
+"""Periodic chores that any worker may do, and only one needs to."""
+
+from pymongo.errors import DuplicateKeyError
+
+from adapters.clock import now_ms
+from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.services import Service, Services
+
+
+class Turns(Service):
+    def __init__(self, services: Services) -> None:
+        self._turns = services.get(Mongo).own("turns", journaled=False)
+
+    async def take(self, chore: str, every: int) -> Document | None:
+        """The notes that the last turn left, or None if it is too soon for another."""
+        now = now_ms()
+        change = {"$set": {"format": STORED_FORMAT, "nextAt": now + every}}
+        try:
+            notes = await self._turns.find_one_and_update({"_id": chore, "nextAt": {"$lte": now}}, change, upsert=True)
+        except DuplicateKeyError:
+            return None
+        return notes or {}
+
+    async def note(self, chore: str, **notes: object) -> None:
+        await self._turns.update_one({"_id": chore}, {"$set": notes})

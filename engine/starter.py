@@ -1,0 +1,127 @@
+"""Starts a workflow for each row that is waiting for one, on this process's own worker when it has room."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from adapters.background import Tasks, report
+from adapters.clock import now_ms
+from adapters.lanes import Lane, Lanes
+from adapters.mongo.bell import Bell
+from adapters.mongo.catalog import Catalog
+from adapters.mongo.connection import Document
+from adapters.mongo.instances import Instances, trigger_of
+from adapters.services import Service, Services
+from adapters.temporal import RPC_TIMEOUT, Temporal, unavailable
+from genjin import wire
+from genjin.definition import Definition
+from genjin.durations import SECOND
+from genjin.jobs import job_definition
+from genjin.jsondata import digest
+
+# A worker that dies mid-task costs this long, and a welcome code lives 20 seconds.
+_TASK_TIMEOUT = timedelta(seconds=8)
+_OLD_RUN_CLOSING_MS = 100
+_FIRST_SAVE_EXPECTED = 30 * SECOND
+
+_KEYWORDS = {name: SearchAttributeKey.for_keyword(name) for name in wire.SEARCH_KEYWORDS}
+_VERSION = SearchAttributeKey.for_int(wire.SEARCH_VERSION)
+
+
+def launch_name(row: Document) -> str:
+    """In the workflow's memo: which entry a run belongs to, and which time that entry was started."""
+    return f"{row['_id']}/{row['launch']}"
+
+
+async def definition_of(services: Services, row: Document) -> Definition:
+    return job_definition(trigger_of(row)) if row["kind"] == "job" else await services.get(Catalog).pinned(row)
+
+
+class Starter(Service):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._instances = services.get(Instances)
+        self._temporal = services.get(Temporal)
+        self._lanes = services.get(Lanes)
+        self._bell = services.get(Bell)
+        self._tasks = Tasks()
+
+    async def start_waiting(self, lane: Lane) -> None:
+        """One round of the loop that starts jobs, retries, and whatever a router that died left behind."""
+        rows = await self._instances.take_unstarted(lane, max(8, self._lanes.width(lane)))
+        for row in rows:
+            await self.start(row)
+        if not rows:
+            await self._bell.wait(f"starts.{lane}")
+
+    async def start(self, row: Document, definition: Definition | None = None) -> None:
+        """Returns once the lane has room. If the start then fails, the row's lease runs out and it is tried again."""
+        await self._lanes.enter(row)
+        self._tasks.spawn(self._start(row, definition))
+
+    async def finish(self) -> None:
+        await self._tasks.finish(RPC_TIMEOUT.total_seconds())
+
+    async def _start(self, row: Document, definition: Definition | None) -> None:
+        try:
+            if not await self._start_workflow(row, definition or await definition_of(self._services, row)):
+                await self._already_running(row)
+        except Exception as error:
+            report("start.failed", unavailable(error) if isinstance(error, RPCError) else error, instance=row["id"])
+            # Keeps its place in the lane meanwhile, so that an outage is not hammered.
+            await asyncio.sleep(0.5)
+            self._lanes.leave(row["_id"])
+
+    async def _start_workflow(self, row: Document, definition: Definition) -> bool:
+        flow = definition.flow
+        launch = wire.Launch(
+            workspace=row["workspace"],
+            ref=row["_id"],
+            key=dict(row.get("key", ())),
+            zone=row["zone"],
+            trigger=trigger_of(row),
+            definition=definition.as_json,
+            pin=digest(definition.as_json),
+            saved=wire.Saved(revision=row["revision"], state=row["state"]) if "state" in row else None,
+        )
+        keywords = {
+            "GenjinWorkspace": row["workspace"],
+            "GenjinFlow": flow.name,
+            "GenjinCustomer": row.get("customer"),
+            "GenjinOutcome": "running",
+        }
+        attributes = [SearchAttributePair(_KEYWORDS[name], value) for name, value in keywords.items() if value]
+        try:
+            handle = await (await self._temporal.client()).start_workflow(
+                wire.JOB_WORKFLOW if definition.job else wire.FLOW_WORKFLOW,
+                launch,
+                id=row["id"],
+                task_queue=self._lanes.task_queue(row["lane"]),
+                task_timeout=_TASK_TIMEOUT,
+                memo={"entry": launch_name(row)},
+                search_attributes=TypedSearchAttributes([*attributes, SearchAttributePair(_VERSION, row["version"])]),
+                static_summary=flow.name if definition.job else f"{(flow.title or flow.name)[:100]} v{flow.version}",
+                request_eager_start=True,
+                rpc_timeout=RPC_TIMEOUT,
+            )
+        except WorkflowAlreadyStartedError:
+            return False
+        if not getattr(handle, "__temporal_eagerly_started", False):
+            # Some other worker may take it, and then nothing here would see it come to rest.
+            asyncio.get_running_loop().call_later(0.25, self._lanes.leave, row["_id"])
+        return True
+
+    async def _already_running(self, row: Document) -> None:
+        self._lanes.leave(row["_id"])
+        run = await self._temporal.describe(row["id"])
+        is_open = run is not None and run.status == WorkflowExecutionStatus.RUNNING
+        if run and is_open and await run.memo_value("entry", None) == launch_name(row):
+            await self._instances.started(row, now_ms() + _FIRST_SAVE_EXPECTED)
+        else:
+            delay = _OLD_RUN_CLOSING_MS * 2 ** min(row.get("tries", 0), 6)
+            await self._instances.start_later(row, delay)
+            self._bell.ring_here(f"starts.{row['lane']}", delay + 1)

@@ -1,0 +1,198 @@
+"""Publishing, rolling back and pausing flows, and the record of who did."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from adapters.mongo.audit import Audit
+from adapters.mongo.catalog import Catalog, LiveFlows
+from adapters.mongo.connection import aggregate
+from adapters.mongo.instances import Instances
+from adapters.services import Services
+from engine.paging import between, page
+from engine.reconciler import release_paused
+from genjin.check import LoadedFlow, load_flows
+from genjin.definition import Flow
+from genjin.errors import Conflict, InvalidInput, NotFound
+from genjin.jsondata import JsonObject
+from genjin.times import format_time, to_ms
+
+
+async def publish(services: Services, workspace: str, texts: Mapping[str, str], *, by: str) -> list[JsonObject]:
+    """Make the files (name to text) live together, or none of them. Returns `{flow, version, changed, listens}`."""
+    catalog = services.get(Catalog)
+    while True:
+        live = await catalog.of(workspace)
+        loaded = load_flows(texts, others=live.flows)
+        changed = [item for item in loaded if not _is_live(item.flow, live)]
+        numbered = [await _number(catalog, workspace, item) for item in changed]
+        stored = [
+            exists or await catalog.add_version(workspace, flow, item.text, by)
+            for item, (flow, exists) in zip(changed, numbered, strict=True)
+        ]
+        flows = {flow.name: flow for flow, _ in numbered}
+        if not flows or (all(stored) and await catalog.replace(workspace, _with_flows(live, flows))):
+            break
+    for flow in flows.values():
+        await services.get(Audit).add(workspace, by, "publish", flow=flow.name, detail=f"version {flow.version}")
+    return [
+        {
+            "flow": item.flow.name,
+            "version": (live.flows | flows)[item.flow.name].version,
+            "changed": item.flow.name in flows,
+            "listens": sorted({*_listened(item.flow), *(item.flow.trigger.on if item.flow.trigger else ())}),
+        }
+        for item in loaded
+    ]
+
+
+def _is_live(flow: Flow, live: LiveFlows) -> bool:
+    return flow.name in live.flows and live.flows[flow.name].fingerprint() == flow.fingerprint()
+
+
+async def _number(catalog: Catalog, workspace: str, item: LoadedFlow) -> tuple[Flow, bool]:
+    """The flow with its version, and whether that version is stored already."""
+    flow, versions = item.flow, await catalog.versions(workspace, item.flow.name)
+    latest = versions[-1]["version"] if versions else 0
+    same = [stored["version"] for stored in versions if stored["fingerprint"] == flow.fingerprint()]
+    if (flow.version or latest) in same:
+        return flow.model_copy(update={"version": flow.version or latest}), True
+    if flow.version is not None and flow.version <= latest:
+        raise Conflict(
+            f"{item.file}: {flow.name} is published up to version {latest}, and a version never changes: "
+            f"write `version: {latest + 1}`, or remove the line to take the next number"
+        )
+    return flow.model_copy(update={"version": flow.version or latest + 1}), False
+
+
+def _listened(flow: Flow) -> set[str]:
+    answers = {"card.clicked"} if any(getattr(s, "action", None) == "askApproval" for s in flow.by_id.values()) else ()
+    return {kind for rule in flow.event_rules() for kind in rule.on or ()}.union(answers)
+
+
+def _with_flows(live: LiveFlows, flows: dict[str, Flow]) -> LiveFlows:
+    return replace(live, flows=live.flows | flows, listened=live.listened.union(*map(_listened, flows.values())))
+
+
+async def live_flow(services: Services, workspace: str, name: str) -> Flow:
+    return _named(await services.get(Catalog).of(workspace), workspace, name)
+
+
+def _named(live: LiveFlows, workspace: str, name: str) -> Flow:
+    if name not in live.flows:
+        known = ", ".join(sorted(live.flows)[:20]) or "none"
+        raise NotFound(f"the workspace {workspace} has no flow {name} (published: {known})")
+    return live.flows[name]
+
+
+async def list_flows(services: Services, workspace: str) -> list[JsonObject]:
+    live, running = await services.get(Catalog).of(workspace), await _running(services, workspace)
+    return [_summary(live, live.flows[name], running) for name in sorted(live.flows)]
+
+
+async def show_flow(services: Services, workspace: str, name: str, version: int | None = None) -> JsonObject:
+    """With every version, and the text of the live one or of `version`."""
+    catalog, zone = services.get(Catalog), services.settings.workspace(workspace).zone
+    live, running = await catalog.of(workspace), await _running(services, workspace, flow=name)
+    flow = _named(live, workspace, name)
+    versions = [
+        {
+            "version": stored["version"],
+            "publishedAt": format_time(to_ms(stored["publishedAt"]), zone),
+            "publishedBy": stored["publishedBy"],
+            "running": running.get(name, {}).get(stored["version"], 0),
+        }
+        for stored in await catalog.versions(workspace, name)
+    ]
+    source = (await catalog.version(workspace, name, version or flow.version or 0))["source"]
+    return _summary(live, flow, running) | {"versions": versions, "source": source}
+
+
+def _summary(live: LiveFlows, flow: Flow, running: dict[str, dict[int, int]]) -> JsonObject:
+    return {
+        "flow": flow.name,
+        "title": flow.title,
+        "version": flow.version,
+        "trigger": flow.trigger.on if flow.trigger else [],
+        "paused": live.is_paused(flow.name),
+        "running": sum(running.get(flow.name, {}).values()),
+    }
+
+
+async def _running(services: Services, workspace: str, **only: str) -> dict[str, dict[int, int]]:
+    pipeline: list[JsonObject] = [
+        {"$match": {"workspace": workspace, "kind": "flow", "status": "running", **only}},
+        {"$group": {"_id": {"flow": "$flow", "version": "$version"}, "count": {"$sum": 1}}},
+    ]
+    counts: dict[str, dict[int, int]] = {}
+    async for group in aggregate(services.get(Instances).collection, pipeline):
+        counts.setdefault(group["_id"]["flow"], {})[group["_id"]["version"]] = group["count"]
+    return counts
+
+
+async def rollback(services: Services, workspace: str, name: str, version: int | None = None, *, by: str) -> JsonObject:
+    """New instances start on `version`, by default the one before the live one. Running ones keep theirs."""
+    catalog = services.get(Catalog)
+    was = (await live_flow(services, workspace, name)).version or 0
+    earlier = [stored["version"] for stored in await catalog.versions(workspace, name) if stored["version"] < was]
+    if version is None and not earlier:
+        raise Conflict(f"{name} has no version before {was}")
+    version = earlier[-1] if version is None else version
+    flow, source = await catalog.flow(workspace, name, version), await catalog.version(workspace, name, version)
+
+    def change(live: LiveFlows) -> LiveFlows:
+        # The flows that it calls, and those that call it, may have changed since.
+        load_flows({f"{name}.yaml": source["source"]}, others=live.flows)
+        return _with_flows(live, {name: flow})
+
+    if version != was:
+        await _change(services, workspace, change)
+        await services.get(Audit).add(workspace, by, "rollback", flow=name, detail=f"version {was} to {version}")
+    return {"flow": name, "version": version, "was": was}
+
+
+async def set_paused(services: Services, workspace: str, name: str | None, paused: bool, *, by: str) -> JsonObject:
+    """A paused flow starts nothing and holds its actions. With no name, it is the whole workspace."""
+
+    def change(live: LiveFlows) -> LiveFlows:
+        if name is None:
+            return replace(live, all_paused=paused)
+        if _named(live, workspace, name).trigger is None:
+            raise InvalidInput(f"{name} has no trigger: pause the flow that calls it")
+        if live.all_paused and not paused:
+            raise Conflict(f"the whole workspace {workspace} is paused: resume that first")
+        return replace(live, paused=live.paused | {name} if paused else live.paused - {name})
+
+    await _change(services, workspace, change)
+    await services.get(Audit).add(workspace, by, "pause" if paused else "resume", flow=name)
+    if not paused:
+        # The reconciler wakes the rest, and all of them if Temporal is away just now.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(3):
+                await release_paused(services)
+    return {"flow": name, "paused": paused}
+
+
+async def _change(services: Services, workspace: str, change: Callable[[LiveFlows], LiveFlows]) -> None:
+    catalog = services.get(Catalog)
+    while not await catalog.replace(workspace, change(await catalog.of(workspace))):
+        pass
+
+
+async def list_audit(
+    services: Services,
+    workspace: str,
+    *,
+    flow: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
+    limit: int = 100,
+    after: str | None = None,
+) -> JsonObject:
+    """`{items, next}`, newest first."""
+    query = {"workspace": workspace} | ({"flow": flow} if flow else {}) | between("at", since, until)
+    collection, zone = services.get(Audit).collection, services.settings.workspace(workspace).zone
+    found, more = await page(collection, query, None, by="at", limit=limit, after=after, newest_first=True)
+    fields = ("by", "action", "flow", "detail")
+    return {"items": [{"at": format_time(e["at"], zone)} | {n: e[n] for n in fields} for e in found], "next": more}

@@ -1,0 +1,47 @@
+"""What the worker and the bridge share: settings that must be there, logs, and a clean stop."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Awaitable, Callable
+
+import uvloop
+
+from adapters.background import report
+from adapters.logs import configure_logs
+from adapters.sealing import secret_keys
+from adapters.services import Services
+from adapters.settings import Settings
+
+
+def run_process(name: str, settings: Settings, serve: Callable[[Services, asyncio.Event], Awaitable[None]]) -> None:
+    """Run `serve` until it returns. Its event is set on SIGTERM or Ctrl-C."""
+    settings.required("mongo_url")
+    settings.required("amqp_url")
+    secret_keys(settings)
+    configure_logs(name)
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with Services(settings) as services:
+            await serve(services, stop)
+
+    # Collecting less often, and never what was imported, keeps its pauses out of the slowest calls.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    uvloop.run(main())
+
+
+async def until_it_works(name: str, step: Callable[[], Awaitable[object]], stop: asyncio.Event) -> bool:
+    """A process may be started before its servers. False if it was stopped first."""
+    while not stop.is_set():
+        try:
+            await step()
+        except Exception as error:
+            report(f"{name}.failed", error)
+            await asyncio.sleep(1)
+        else:
+            return True
+    return False
