@@ -28,6 +28,7 @@ def is_customer_message(action: str, arguments: JsonObject) -> bool:
     return action == "sendText" and arguments.get("transactional") is not True
 
 
+@functools.lru_cache(maxsize=256)
 def _span(hours: str) -> tuple[timedelta, timedelta]:
     found = _HOURS.fullmatch(unicodedata.normalize("NFKC", hours).strip())
     if not found:

@@ -7,13 +7,12 @@ It does no I/O and reads no clock. The Temporal workflow and the simulator are b
 3. stop when it is `finished`.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 
 from genjin import limits, watching
 from genjin.definition import Definition, Flow
-from genjin.errors import Conflict, ExpressionError, InvalidInput, TooLarge
+from genjin.errors import Conflict, ExpressionError
 from genjin.events import Event
 from genjin.expressions import condition
 from genjin.jsondata import to_bytes
@@ -150,7 +149,7 @@ class Machine(Threads):
         return [effect for effect in self.state.effects.values() if effect.phase == "watching"]
 
     def next_timer(self) -> int | None:
-        return min((due for due, _ in self._timers()), default=None)
+        return min([due for due, _ in self._timers()], default=None)
 
     @property
     def paused(self) -> bool:
@@ -172,16 +171,6 @@ class Machine(Threads):
         ] + [(self.place(e), "the employee to send it", e.deadline) for e in self.watched() if e.thread is None]
 
     # Internals.
-
-    @contextmanager
-    def failing(self, thread: Thread | None) -> Iterator[None]:
-        """An expression that cannot be evaluated, or a context past its limit, fails the instance."""
-        try:
-            yield
-        except InvalidInput as error:
-            if self.running:
-                code = "too_large" if isinstance(error, TooLarge) else "expression"
-                self.end_in_error({"kind": "permanent", "code": code, "message": str(error)}, thread)
 
     def _timers(self) -> list[tuple[int, Thread | Effect]]:
         if not self.running:

@@ -1,10 +1,11 @@
 """The moves that step kinds are written with: go, sleep, fork, fail, read and write ctx."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from genjin import limits
 from genjin.definition import Definition
+from genjin.errors import InvalidInput, TooLarge
 from genjin.events import Event
 from genjin.expressions import Scope, condition, render
 from genjin.holds import SendWindow
@@ -39,7 +40,7 @@ class Threads:
         return where.step if where.flow == self.definition.flow.name else f"{where.flow}/{where.step}"
 
     def thread(self, number: int | None) -> Thread | None:
-        return next((thread for thread in self.state.threads if thread.id == number), None)
+        return None if number is None else next((thread for thread in self.state.threads if thread.id == number), None)
 
     def children(self, parent: Thread) -> list[Thread]:
         return [thread for thread in self.state.threads if thread.parent == parent.id]
@@ -55,8 +56,10 @@ class Threads:
 
     def scope(self, thread: Thread | None, event: Event | None = None) -> Scope:
         state = self.state
+        while thread and thread.ctx is None:
+            thread = self.thread(thread.parent)
         return Scope(
-            ctx=next((above.ctx for above in self.lineage(thread) if above.ctx is not None), state.ctx),
+            ctx=thread.ctx if thread and thread.ctx is not None else state.ctx,
             trigger=state.trigger.data,
             event=event.data if event else None,
             started_at=state.trigger.time,
@@ -205,6 +208,10 @@ class Threads:
                 return
         self.end_in_error(details, thread)
 
+    def failing(self, thread: Thread | None) -> "_Failing":
+        """In this block, an expression that cannot be evaluated, or a context past its limit, fails the instance."""
+        return _Failing(self, thread)
+
     def end_in_error(self, error: JsonObject, thread: Thread | None) -> None:
         self.state.error = error
         self.end("failed", f"{error['kind']} error {error['code']}: {error['message']}", stuck=thread)
@@ -220,6 +227,25 @@ class Threads:
         self.note(None, "ended", status=status, reason=reason)
         for effect in list(state.effects.values()):
             self.give_up(effect)
+
+
+@dataclass(slots=True)
+class _Failing:
+    """A class, since it surrounds every move and `contextmanager` costs several times as much."""
+
+    threads: Threads
+    thread: Thread | None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, InvalidInput):
+            return False
+        if self.threads.running:
+            code = "too_large" if isinstance(error, TooLarge) else "expression"
+            self.threads.end_in_error({"kind": "permanent", "code": code, "message": str(error)}, self.thread)
+        return True
 
 
 def error_details(error: Failed) -> JsonObject:

@@ -18,10 +18,14 @@ _MILLISECOND = timedelta(milliseconds=1)
 # As seconds this is the year 5138; as milliseconds, 1973.
 _SMALLEST_EPOCH_MS = 10**11
 _CLOCK = r"(?:[ T,]*(?P<hour>\d{1,2})[:时点](?:(?P<minute>\d{1,2})分?)?(?::?(?P<second>\d{1,2})秒?)?)?"
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[A-Z]{{0,6}}\.?"
 _SPELLINGS = (
     re.compile(r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d{1,2}) ?[-/.月] ?(?P<day>\d{1,2}) ?[日号]?" + _CLOCK),
     # With dots the day comes first wherever dates are written so; with slashes it depends on the country.
     re.compile(r"(?P<day>\d{1,2})\.(?P<month>\d{1,2})\.(?P<year>\d{4})" + _CLOCK),
+    re.compile(r"(?P<day>\d{1,2})[ -]" + _MONTH + r",?[ -](?P<year>\d{4})" + _CLOCK),
+    re.compile(_MONTH + r" (?P<day>\d{1,2}),? (?P<year>\d{4})" + _CLOCK),
 )
 
 
@@ -68,8 +72,12 @@ def _read(value: object) -> datetime:
         return datetime.fromisoformat(text)
     for spelling in _SPELLINGS:
         if found := spelling.fullmatch(text):
-            return datetime(**{name: int(part or 0) for name, part in found.groupdict().items()}, tzinfo=None)  # noqa: DTZ001
+            return datetime(**{name: _number(part) for name, part in found.groupdict().items()}, tzinfo=None)  # noqa: DTZ001
     raise ValueError
+
+
+def _number(part: str | None) -> int:
+    return _MONTHS.index(part) + 1 if part in _MONTHS else int(part or 0)
 
 
 def _known_zone(name: str) -> str:

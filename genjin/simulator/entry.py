@@ -1,5 +1,7 @@
 """One entry of an instance, as the runner keeps it."""
 
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from genjin.definition import Definition
@@ -7,10 +9,29 @@ from genjin.events import Event
 from genjin.interpreter import Machine
 from genjin.matching import Subscription
 from genjin.outcomes import Confirmed
-from genjin.state import dump_state, load_state
+from genjin.state import State, dump_state, load_state
+
+_WINDOW_BITS = -12
 
 Mail = Event | tuple[str, Confirmed]
 """An event, or the confirmation of the effect with that key."""
+
+
+class Packer:
+    """Keeps resting instances as JSON. They are much alike, so the first one is the dictionary for the rest."""
+
+    def __init__(self) -> None:
+        self._first = b""
+
+    def pack(self, state: State) -> bytes:
+        text = dump_state(state).encode()
+        self._first = self._first or text[:2000]
+        # A small window, since setting up the usual one costs more than compressing.
+        packing = zlib.compressobj(1, zlib.DEFLATED, _WINDOW_BITS, 3, zdict=self._first)
+        return packing.compress(text) + packing.flush()
+
+    def unpack(self, packed: bytes) -> State:
+        return load_state(zlib.decompressobj(_WINDOW_BITS, zdict=self._first).decompress(packed).decode())
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -22,7 +43,9 @@ class Entry:
     lock: str | None
     priority: int
     subscription: Subscription | None
+    tokens: Sequence[int]
     contents: Machine | bytes
+    packer: Packer | None = None
     live: bool = True
     mail: list[Mail] | None = None
     timer: int | None = None
@@ -31,12 +54,13 @@ class Entry:
     @property
     def machine(self) -> Machine:
         if isinstance(self.contents, bytes):
-            self.contents = Machine(self.definition, load_state(self.contents.decode()))
+            assert self.packer
+            self.contents = Machine(self.definition, self.packer.unpack(self.contents))
         return self.contents
 
-    def pack(self) -> None:
-        """As JSON, a resting instance takes a fraction of the memory."""
-        self.contents = dump_state(self.machine.state).encode()
+    def rest(self) -> None:
+        if self.packer:
+            self.contents = self.packer.pack(self.machine.state)
 
     def post(self, item: Mail) -> None:
         if self.mail is None:

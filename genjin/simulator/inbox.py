@@ -48,11 +48,16 @@ class MemoryInbox:
                     del self._events[token]
 
     def stored_for(self, subscription: Subscription, tokens: list[int]) -> list[Event]:
-        found = {event.position: event for token in tokens for event in self._since(token, subscription.since)}
+        found = {
+            event.position: event
+            for token in tokens
+            if token in self._events
+            for event in self._since(token, subscription.since)
+        }
         return [found[position] for position in sorted(found) if subscription.reaches(found[position])]
 
-    def subscribe(self, entry: Entry, tokens: list[int]) -> None:
-        for token in tokens:
+    def subscribe(self, entry: Entry) -> None:
+        for token in entry.tokens:
             others = self._listeners.setdefault(token, entry)
             if isinstance(others, set):
                 others.add(entry)
@@ -60,7 +65,7 @@ class MemoryInbox:
                 self._listeners[token] = {others, entry}
 
     def unsubscribe(self, entry: Entry) -> None:
-        for token in entry.subscription.tokens() if entry.subscription else ():
+        for token in entry.tokens:
             listeners = self._listeners[token]
             if isinstance(listeners, set) and len(listeners) > 1:
                 listeners.remove(entry)
@@ -73,5 +78,5 @@ class MemoryInbox:
 
     def _since(self, token: int, since: int) -> list[Event]:
         """No event is stored before it happened, so none that was stored before `since` can count."""
-        events = self._events.get(token, [])
+        events = self._events[token]
         return events[bisect_left(events, since, key=lambda event: event.stored) :]

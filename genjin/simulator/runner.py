@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from array import array
 from collections import deque
 
 from genjin.definition import Definition, Flow
@@ -13,7 +14,7 @@ from genjin.interpreter import Machine
 from genjin.matching import Subscription
 from genjin.outcomes import Withdrawn
 from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen, superseded_by
-from genjin.simulator.entry import Entry, Mail
+from genjin.simulator.entry import Entry, Mail, Packer
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.world import World
@@ -46,10 +47,10 @@ class Runner:
         self.flows: dict[str, Flow] = {}
         self._world = world
         self._observer = observer
-        self._packed = packed
+        self._packer = Packer() if packed else None
         self._emits = emits
         self._emitted = 0
-        self._versions: dict[str, set[int]] = {}
+        self._versions: dict[str, dict[int, str]] = {}
         self._definitions: list[Definition] | None = None
         self._inbox = inbox or MemoryInbox()
         self._workspace = self._inbox.workspace
@@ -68,11 +69,12 @@ class Runner:
         live = self.flows.get(flow.name)
         if live and live.fingerprint() == flow.fingerprint():
             return
-        taken = self._versions.setdefault(flow.name, set())
-        version = flow.version or max(taken, default=0) + 1
-        if version in taken:
-            raise Conflict(f"version {version} of {flow.name} is already published: give this one a higher version")
-        taken.add(version)
+        published = self._versions.setdefault(flow.name, {})
+        latest = max(published, default=0)
+        version = flow.version or latest + 1
+        if version <= latest and published.get(version) != flow.fingerprint():
+            raise Conflict(f"version {latest} of {flow.name} is already published: give this one a higher version")
+        published[version] = flow.fingerprint()
         self.flows[flow.name], self._definitions = flow.model_copy(update={"version": version}), None
         self._observer.announced(self.now, "published", f"published version {version} of {flow.name}")
 
@@ -207,11 +209,13 @@ class Runner:
             lock=entrant.lock,
             priority=entrant.priority,
             subscription=subscription,
+            tokens=array("q", tokens),
+            packer=self._packer,
             contents=Machine.start(
                 entrant.definition, trigger, ref=ref, key=entrant.key, zone=self._world.zone, now=self.now, early=early
             ),
         )
-        self._inbox.subscribe(entry, tokens)
+        self._inbox.subscribe(entry)
         self._live[entry.id], self._last_start[entry.id] = entry, trigger.time
         self._observer.started(entry)
         return entry
@@ -288,8 +292,7 @@ class Runner:
         elif timer is not None and timer != entry.timer:
             entry.timer = timer
             self._plan(timer, _TIMER, entry)
-        if self._packed:
-            entry.pack()
+        entry.rest()
 
     def _count_turn(self, entry: Entry) -> None:
         entry.turns += 1

@@ -1,0 +1,156 @@
+"""`genjin backtest`, over a real inbox."""
+
+import asyncio
+import json
+import uuid
+from urllib.parse import urlsplit
+
+import pytest
+
+from adapters.clock import now_ms
+from adapters.mongo.connection import Mongo
+from adapters.mongo.inbox import Inbox
+from adapters.services import Services
+from adapters.settings import Settings
+from cli.main import run
+from engine.versions import publish
+from genjin.durations import DAY, HOUR
+from genjin.events import Event
+from tests.core.playing import flow, send, tell
+
+TRIGGER = "{on: a.started, instanceKey: customerId, reenter: never, when: event.score > 1}"
+REPLIES = {"context": "{replied: false}", "listen": "[{on: a.replied, set: {replied: true}}]"}
+STEPS = "\n".join(["{id: wait, delay: 1d}", send("ask", "anything else?", when="!ctx.replied"), tell("note", "done")])
+LIVE = flow(STEPS, trigger=TRIGGER, **REPLIES)
+HISTORY = [
+    (0, "a.started", {"customerId": "silent", "score": 5}),
+    (1, "a.started", {"customerId": "talker", "score": 2}),
+    (2, "a.started", {"customerId": "cold", "score": 1}),
+    (3, "a.started", {"customerId": "leaver", "score": 5}),
+    (4, "a.replied", {"customerId": "talker"}),
+    (5, "a.stopped", {"customerId": "leaver"}),
+    (6, "b.unrelated", {"customerId": "silent"}),
+]
+
+
+class Project:
+    def __init__(self, services, folder, capsys):
+        self.services, self.folder, self.capsys = services, folder, capsys
+        self.start = now_ms() // 1000 * 1000 - 10 * DAY
+
+    async def publish(self, **texts):
+        await publish(self.services, "default", texts, by="test")
+
+    async def record(self, history, workspace="default"):
+        """Each item is the hour of arrival, a type, data, and optionally the hour at which it happened."""
+        inbox = self.services.get(Inbox)
+        for hour, kind, data, *happened in history:
+            at = self.start + (happened or [hour])[0] * HOUR
+            await inbox.store(workspace, [event := Event(id=uuid.uuid4().hex, type=kind, time=at, data=data)])
+            await inbox.collection.update_one({"id": event.id}, {"$set": {"stored": self.start + hour * HOUR}})
+
+    async def backtest(self, text, *options, name="f"):
+        (self.folder / f"{name}.yaml").write_text(text, encoding="utf-8")
+        status = await asyncio.to_thread(run, ["backtest", f"{name}.yaml", *options])
+        printed = self.capsys.readouterr()
+        return printed.err if status else json.loads(printed.out) if "--json" in options else printed.out
+
+    async def changes(self, text, *options, name="f"):
+        changes = (await self.backtest(text, "--json", *options, name=name))["changes"]
+        return {
+            kind: [e["customerId"] for e in each["examples"]] for kind, each in changes.items() if each["instances"]
+        }
+
+
+@pytest.fixture
+async def project(mongo_url, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GENJIN_MONGO_URL", urlsplit(mongo_url)._replace(path=f"/backtest{uuid.uuid4().hex}").geturl())
+    monkeypatch.setenv("GENJIN_SECRET_KEY", "a secret for these tests")
+    async with Services(Settings()) as services:
+        project = Project(services, tmp_path, capsys)
+        await project.publish(f=LIVE)
+        await project.record(HISTORY)
+        await project.record([(0, "a.started", {"customerId": "stranger", "score": 9})], workspace="other")
+        yield project
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ('"ask"', '"renamed"', {}),
+        ("score > 1", "score > 0", {"enters": ["cold"]}),
+        ("score > 1", "score > 2", {"leftOut": ["talker"]}),
+        ("anything else?", "more?", {"messages": ["silent"]}),
+        ("!ctx.replied", "ctx.replied", {"messages": ["silent", "talker"]}),
+        ("[{on: a.stopped}]", "never", {"messages": ["leaver"]}),
+        ("delay: 1d", "delay: 2d", {"timing": ["silent"], "actions": ["talker"]}),
+        ("done", "finished", {"actions": ["silent", "talker"]}),
+    ],
+)
+async def test_it_says_who_would_get_something_different(project, old, new, changes):
+    assert await project.changes(LIVE.replace(old, new)) == changes
+
+
+async def test_the_report_has_examples_and_assumptions_and_nothing_is_stored(project):
+    database = project.services.get(Mongo).database
+
+    async def contents():
+        # Storing the history rings the routers' bell in the background.
+        names = set(await database.list_collection_names()) - {"genjin_bell"}
+        return {name: await database[name].find().to_list(None) for name in names}
+
+    before = await contents()
+    lines = [line.split() for line in (await project.backtest(LIVE.replace("anything else?", "more?"))).splitlines()]
+    assert ["entries", "3", "3"] in lines
+    assert ["1", "instance", "(1", "customer)", "would", "get", "different", "messages"] in lines
+    assert [(line[0], line[-1]) for line in lines if "sendText" in line] == [("live", "else?"), ("draft", "more?")]
+    assert ["Assumed:"] in lines
+    assert await contents() == before
+
+
+async def test_a_condition_that_breaks_on_real_data_is_reported(project):
+    report = await project.backtest(LIVE.replace("!ctx.replied", "trigger.total > 5"), "--json")
+    [error] = report["draft"]["errors"]
+    assert (error["count"], report["live"]["errors"]) == (2, [])
+    assert "trigger.total" in error["error"]
+
+
+async def test_since_leaves_earlier_events_out(project):
+    assert await project.changes(LIVE.replace("done", "over"), "--since", "9d23h30m") == {"actions": ["talker"]}
+    assert "nothing to compare" in await project.backtest(LIVE, "--since", "1h")
+    assert "neither a duration" in await project.backtest(LIVE, "--since", "yesterday")
+
+
+async def test_a_void_that_overtook_a_much_later_trigger_still_counts(project):
+    late = {"customerId": "late", "score": 5}
+    await project.record([(10, "a.stopped", late), (50, "a.replied", {"customerId": "x"}), (90, "a.started", late, 9)])
+    assert (await project.backtest(LIVE, "--json"))["live"]["statuses"] == {"completed": 2, "voided": 2}
+
+
+async def test_a_new_flow_is_replayed_with_the_flows_of_its_exclusion_group(project):
+    await project.publish(f=LIVE + "\nexclusive: {group: g}")
+    starts = "{on: b.unrelated, instanceKey: customerId, reenter: never}"
+    rival = flow(tell("hello"), trigger=starts, exclusive="{group: g, priority: 1}")
+    assert await project.changes(rival, name="rival") == {"enters": ["silent"], "messages": ["silent"]}
+
+
+async def test_a_called_flow_is_replayed_through_its_callers(project):
+    sub = flow(send("say", "old"), trigger=None)
+    await project.publish(f=flow("{id: c, call: sub}", trigger=TRIGGER), sub=sub)
+    changes = await project.changes(sub.replace("old", "new"), name="sub")
+    assert changes == {"messages": ["silent", "talker", "leaver"]}
+
+
+async def test_a_saved_result_is_named_as_assumed_until_it_is_given(project):
+    draft = flow(
+        f"{{id: look, action: getCustomer, saveAs: who}}\n{send('vip', when='ctx.who.vip == true')}", trigger=TRIGGER
+    )
+    report = await project.backtest(draft, "--json")
+    assert (report["draft"]["messages"], report["assumptions"][1]) == (0, "f/look returned {}, saved as ctx.who.")
+    (project.folder / "results.yaml").write_text("results: {look: [{ok: {vip: true}}]}")
+    assert (await project.backtest(draft, "--json", "--results", "results.yaml"))["draft"]["messages"] == 3
+
+
+async def test_an_invalid_draft_is_refused_with_its_line(project):
+    assert "f.yaml:6: " in await project.backtest(LIVE.replace("delay: 1d", "delay: soon"))
