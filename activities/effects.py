@@ -4,11 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+import structlog
+from opentelemetry.trace import SpanKind
+from prometheus_client import Counter
 from pymongo.errors import ConnectionFailure, PyMongoError
 
 from activities.action import Action, Call
 from activities.gate import Gate
 from activities.registry import actions
+from adapters import tracing
 from adapters.background import report
 from adapters.clock import now_ms
 from adapters.lanes import Lanes
@@ -24,7 +28,11 @@ from genjin.outcomes import Accepted, Failed, NotYet, Outcome
 from genjin.state import Effect
 from genjin.wire import Look, News
 
+log = structlog.get_logger()
+
 ResultT = TypeVar("ResultT")
+
+_ATTEMPTS = Counter("genjin_attempts", "Attempts at actions by this worker", ["action", "outcome"])
 
 _OTHER_OWNER_POLL_S = 0.2
 # After an outage of the store no owner could renew. Those that are alive get this long to do so.
@@ -75,7 +83,7 @@ class Effects(Service):
         renewing = asyncio.create_task(self._keep(claim))
         try:
             stopped = await persist(lambda: self._gate.check(effect, look, row, call.trigger))
-            result = stopped or obstacle or await self._attempt(claim, arguments, call)
+            result = stopped or obstacle or await self._observed(claim, arguments, call, row)
             outcome = None if isinstance(result, News) else result
             if not isinstance(result, Accepted) and not (isinstance(result, Failed) and result.kind == "unknown"):
                 await persist(lambda: self._gate.not_sent(effect, row, call.trigger))
@@ -148,6 +156,18 @@ class Effects(Service):
         while True:
             await asyncio.sleep(LEASE_MS / 4000)
             await persist(lambda: self._ledger.renew(claim))
+
+    async def _observed(self, claim: Claim, arguments: Any, call: Call, row: Document) -> Outcome:
+        effect = claim.effect
+        where = {"instance": call.instance, "step": effect.step, "attempt": str(effect.attempt)}
+        with tracing.span(effect.action, SpanKind.CLIENT, row.get("traceparent"), **where) as span:
+            outcome = await self._attempt(claim, arguments, call)
+            if isinstance(outcome, Failed):
+                tracing.mark_failed(span, outcome.code)
+                log.info("action.failed", action=effect.action, kind=outcome.kind, code=outcome.code, **where)
+        kind = outcome.kind if isinstance(outcome, Failed) else "accepted" if isinstance(outcome, Accepted) else "waits"
+        _ATTEMPTS.labels(effect.action, kind).inc()
+        return outcome
 
     async def _attempt(self, claim: Claim, arguments: Any, call: Call) -> Outcome:
         action, began = action_named(claim.effect.action), now_ms()

@@ -2,29 +2,57 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
+from opentelemetry.trace import SpanKind
 from pymongo.errors import PyMongoError
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from adapters import tracing
 from adapters.amqp.consumer import Consumer
 from adapters.background import report
 from adapters.services import Services
-from bridge import api, health
+from bridge import api
+from bridge.health import health_router
 from genjin.errors import Conflict, GenjinError, InvalidInput, NotFound, TooLarge
+from genjin.jsondata import JsonObject
 
+_STUCK_DELIVERY_S = 60
 _STATUS = ((TooLarge, 413), (InvalidInput, 400), (ClientDisconnect, 400), (NotFound, 404), (Conflict, 409))
 
 
-def make_app(services: Services, consumer: Consumer) -> FastAPI:
+def make_app(services: Services, consumer: Consumer) -> ASGIApp:
+    def queue_checks() -> JsonObject:
+        oldest = consumer.oldest_unsettled_s
+        return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY_S, "oldestUnsettledSeconds": round(oldest, 3)}
+
+    app = bare_app(api.router, health_router(services, queue_checks))
+    app.state.services = services
+    return _traced(app) if tracing.is_on() else app
+
+
+def bare_app(*routers: APIRouter) -> FastAPI:
     # The documentation pages load scripts from other hosts, so only the OpenAPI document is served.
     app = FastAPI(title="genjin", version=version("genjin"), docs_url=None, redoc_url=None)
-    app.state.services, app.state.consumer = services, consumer
-    for router in (api.router, health.router):
+    for router in routers:
         app.include_router(router)
     for kind in (GenjinError, PyMongoError, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
     return app
+
+
+def _traced(app: ASGIApp) -> ASGIApp:
+    async def traced(scope: Scope, receive: Receive, send: Send) -> None:
+        # Only the path's first part is named, since the gateway's secret is further along.
+        way_in = scope.get("path", "").removeprefix("/").partition("/")[0]
+        if scope.get("method") != "POST" or way_in not in ("wecom", "gateway", "v1"):
+            return await app(scope, receive, send)
+        with tracing.span(f"POST /{way_in}", SpanKind.SERVER, Headers(scope=scope).get("traceparent")):
+            return await app(scope, receive, send)
+
+    return traced
 
 
 async def _refuse(request: Request, error: Exception) -> JSONResponse:

@@ -1,5 +1,8 @@
 """The way in from RabbitMQ."""
 
+from opentelemetry.trace import SpanKind
+
+from adapters import tracing
 from adapters.amqp.consumer import Consumer
 from adapters.mongo.connection import Mongo
 from adapters.services import Services
@@ -13,7 +16,8 @@ def make_consumer(services: Services) -> Consumer:
     async def handle(body: bytes, message_id: str | None) -> None:
         # While nothing could run it, a message stays in the queue, where its producer can see it waiting.
         await temporal.ping()
-        await accept_message(services, body, message_id)
+        with tracing.span("receive", SpanKind.CONSUMER, queue=services.settings.queue):
+            await accept_message(services, body, message_id)
 
     async def ready() -> bool:
         await mongo.ping()

@@ -77,7 +77,7 @@ class Admission(Service):
         row = new_row(workspace, entrant.instance, ref, entrant.definition, event, lane=lane, zone=zone)
         row |= {"key": list(entrant.key.items()), "due": now_ms() + leases.LEASE_MS}
         row |= {"lock": entrant.lock, "priority": entrant.priority} if entrant.lock else {}
-        return row | ({"private": stored["private"]} if "private" in stored else {})
+        return row | {name: stored[name] for name in ("private", "traceparent") if name in stored}
 
     async def _holder(self, lock: Document, priority: int, event: Event) -> Holder | None:
         holder = Holder(instance=lock["instance"], priority=lock["priority"])

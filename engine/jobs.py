@@ -2,6 +2,7 @@
 
 import secrets
 
+from adapters import tracing
 from adapters.clock import now_ms
 from adapters.mongo.bell import Bell
 from adapters.mongo.dead_letters import DeadLetters
@@ -53,7 +54,7 @@ async def store_message(services: Services, body: bytes, default_id: str) -> Non
         parsed.workspace, instance, entry_ref(instance), job_definition(trigger), trigger, lane="jobs", zone=zone
     )
     row["private"] = services.get(Sealer).seal(to_bytes(trigger.private))
-    if await services.get(Instances).create(row):
+    if await services.get(Instances).create(row | tracing.context_to_store()):
         services.get(Bell).ring("starts.jobs")
 
 

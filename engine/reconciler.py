@@ -34,7 +34,7 @@ _ROUTINE_CHECK = 24 * HOUR
 _ABANDONED_FOR = 20 * SECOND
 # Temporal's search lags behind its state.
 _SEARCH_LAG = MINUTE
-_OURS = f"WorkflowType IN ('{wire.FLOW_WORKFLOW}', '{wire.JOB_WORKFLOW}')"
+OUR_WORKFLOWS = f"WorkflowType IN ('{wire.FLOW_WORKFLOW}', '{wire.JOB_WORKFLOW}')"
 _STARTED: Document = {"open": True, "queue": {"$exists": False}}
 _GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _BRIEF = {"trace": False, "state": False, "private": False}
@@ -76,7 +76,7 @@ class Reconciler(Service):
 
     async def _verify_terminated(self, since: int) -> None:
         after = format_time(max(0, since - _SEARCH_LAG))
-        query = f"{_OURS} AND ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > '{after}'"
+        query = f"{OUR_WORKFLOWS} AND ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > '{after}'"
         ids = list({run.id async for run in (await self._temporal.client()).list_workflows(query)})
         for start in range(0, len(ids), _PAGE):
             await _each(await self._rows({"open": True, "id": {"$in": ids[start : start + _PAGE]}}, "id"), self._verify)

@@ -3,11 +3,13 @@
 import asyncio
 from datetime import timedelta
 
+from opentelemetry.trace import SpanKind
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from adapters import tracing
 from adapters.background import Tasks, report
 from adapters.clock import now_ms
 from adapters.lanes import Lane, Lanes
@@ -68,8 +70,9 @@ class Starter(Service):
 
     async def _start(self, row: Document, definition: Definition | None) -> None:
         try:
-            if not await self._start_workflow(row, definition or await definition_of(self._services, row)):
-                await self._already_running(row)
+            with tracing.span(f"start {row['flow']}", SpanKind.PRODUCER, row.get("traceparent"), instance=row["id"]):
+                if not await self._start_workflow(row, definition or await definition_of(self._services, row)):
+                    await self._already_running(row)
         except Exception as error:
             report("start.failed", unavailable(error) if isinstance(error, RPCError) else error, instance=row["id"])
             # Keeps its place in the lane meanwhile, so that an outage is not hammered.

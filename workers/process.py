@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import uvloop
 
+from adapters import tracing
 from adapters.background import report
 from adapters.logs import configure_logs
 from adapters.sealing import secret_keys
@@ -31,7 +32,8 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
     # Collecting less often, and never what was imported, keeps its pauses out of the slowest calls.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
-    uvloop.run(main())
+    with tracing.exporting(name):
+        uvloop.run(main())
 
 
 async def until_it_works(name: str, step: Callable[[], Awaitable[object]], stop: asyncio.Event) -> bool:

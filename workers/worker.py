@@ -32,11 +32,26 @@ _SLOTS = 100
 _SLOW_ERRANDS = 1000
 
 
-def run_worker(settings: Settings, *, routing: bool = True, metrics_port: int | None = None) -> None:
-    run_process("worker", settings, partial(serve_worker, routing=routing))
+def run_worker(
+    settings: Settings, *, routing: bool = True, metrics_port: int | None = None, metrics_host: str = "127.0.0.1"
+) -> None:
+    async def serve(services: Services, stop: asyncio.Event) -> None:
+        ready, side = asyncio.Event(), Tasks()
+        if metrics_port is not None:
+            # Imported here, since most workers serve no HTTP and FastAPI is slow to import.
+            from bridge.app import bare_app
+            from bridge.health import health_router
+            from workers.http import listen, serve_http
+
+            app = bare_app(health_router(services, lambda: {"polling": ready.is_set()}))
+            side.spawn(serve_http(app, listen(metrics_host, metrics_port), stop))
+        await _work(services, stop, ready, routing=routing)
+        await side.finish(1)
+
+    run_process("worker", settings, serve)
 
 
-async def serve_worker(services: Services, stop: asyncio.Event, *, routing: bool = True) -> None:
+async def _work(services: Services, stop: asyncio.Event, ready: asyncio.Event, *, routing: bool) -> None:
     actions()
     temporal = services.get(Temporal)
     if not (
@@ -49,6 +64,7 @@ async def serve_worker(services: Services, stop: asyncio.Event, *, routing: bool
         workers = [await _worker(services, lane, executor) for lane in LANES]
         polling = [asyncio.create_task(worker.run()) for worker in workers]
         loops = _start_loops(services, stop, routing=routing)
+        ready.set()
         log.info("worker.ready", routing=routing)
         await asyncio.wait([*polling, loops.spawn(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
         await loops.finish()

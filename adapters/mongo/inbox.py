@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from bson import Timestamp
 from pymongo import IndexModel, InsertOne
 
+from adapters import tracing
 from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import leases
@@ -99,6 +100,7 @@ class Inbox(Service):
             "tokens": event_tokens(workspace, event),
             "queue": lane,
             "due": now,
+            **tracing.context_to_store(),
         }
         optional = {
             "customer": customer_of(event),
