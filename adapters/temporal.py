@@ -6,11 +6,11 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client, WorkflowExecutionDescription
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from adapters.batching import Batcher
+from adapters.payloads import DATA_CONVERTER
 from adapters.services import Service, Services
 from genjin.errors import Unavailable
 from genjin.wire import SEARCH_KEYWORDS, SEARCH_VERSION, WAKE_SIGNAL
@@ -42,7 +42,7 @@ class Temporal(Service):
         config["target_host"] = self._address or config.get("target_host") or "localhost:7233"
         config["namespace"] = self._namespace or config.get("namespace") or "default"
         try:
-            return await Client.connect(**config, data_converter=pydantic_data_converter)
+            return await Client.connect(**config, data_converter=DATA_CONVERTER)
         except RuntimeError as error:
             raise unavailable(error) from None
 
