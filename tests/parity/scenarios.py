@@ -180,5 +180,18 @@ SCENARIOS = {
         ],
         ["completed"] * 3,
     ),
+    "a pause stops starts and holds actions": Scenario(
+        {"f": steps(wait("answer"), post("after"))},
+        [START, {"at": "10s", "pause": "f"}, answered("20s", 1), started("30s", "c2"), {"at": "40s", "resume": "f"}],
+        ["completed"],
+    ),
+    "an emitted event starts another flow": Scenario(
+        {
+            "f": steps(f"{{id: e, action: emit, with: {{type: emitted.hello, data: {json.dumps(IDS)}}}}}"),
+            "g": steps(post("heard"), trigger=f"{{on: emitted.hello, {KEY}, reenter: never}}"),
+        },
+        [START],
+        ["completed", "completed"],
+    ),
     "an expression that fails": Scenario({"f": steps(post("never", when="trigger.total > 5"))}, [START], ["failed"]),
 }

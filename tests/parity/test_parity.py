@@ -10,7 +10,7 @@ import pytest
 from adapters.clock import now_ms
 from adapters.mongo.instances import Instances
 from adapters.mongo.verdicts import Verdicts
-from engine import queries
+from engine import queries, versions
 from genjin.durations import HOUR
 from genjin.simulator.testfile import parse_offset
 from genjin.steps.parallel import KINDS
@@ -36,7 +36,7 @@ def result_of(status):
 
 
 def simulated(scenario):
-    events = [{"id": f"e{number}"} | event for number, event in enumerate(scenario.events)]
+    events = [({"id": f"e{number}"} if "type" in event else {}) | event for number, event in enumerate(scenario.events)]
     flows = case_of(scenario.flows).flows
     posts = [step.id for flow in flows for step in flow.by_id.values() if getattr(step, "action", "") == "requestUrl"]
     results = {step: [result_of(status) for status in scenario.statuses.get(step, [200])] for step in posts}
@@ -44,11 +44,17 @@ def simulated(scenario):
 
 
 def comparable(line):
-    """Without clock times. An HTTP call's result is the one thing that the simulator is told, not one it decides."""
+    """Without clock times, what an action returned, which the simulator is told, and ids that flows made up."""
     ignored = {"at", "until", "text", "instance", "entry"}
-    return {
-        name: value for name, value in line.items() if name not in ignored | ({"result"} if "action" in line else set())
-    }
+    if line["kind"] == "attempt":
+        ignored.add("result")
+    if line.get("type", "").startswith("emitted."):
+        ignored.add("id")
+    return {name: value for name, value in line.items() if name not in ignored}
+
+
+def is_from_outside(line):
+    return line["kind"] in ("stored", "repeat", "paused", "resumed") and "emitted." not in line["message"]
 
 
 def expected_of(timeline):
@@ -87,9 +93,12 @@ async def run_for_real(system, hook, workspace, scenario):
 
     await system.publish(scenario.flows, workspace)
     start = now_ms() // 1000 * 1000 - HOUR
-    arrivals = [number for number, line in enumerate(record.timeline) if line["kind"] in ("stored", "repeat")]
+    arrivals = [number for number, line in enumerate(record.timeline) if is_from_outside(line)]
     for event, arrival in zip(events, arrivals, strict=True):
         await reach(record.timeline[:arrival])
+        if name := event.get("pause", event.get("resume")):
+            await versions.set_paused(system.services, workspace, name, "pause" in event, by="tester")
+            continue
         happened = start + parse_offset(event.get("time", event["at"]))
         await system.send(event["type"], event["data"], workspace=workspace, id=event["id"], time=happened)
     await reach(record.timeline)
