@@ -1,0 +1,107 @@
+"""What the sandbox knows. Each change is one line of the state file, so a kill loses nothing."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from adapters.clock import now_ms
+from genjin.errors import InvalidInput
+from genjin.jsondata import JsonObject, from_text, to_text
+
+CORP_ID = "wwsandbox"
+AGENT_ID = 1000002
+SECRET = "sandbox-app-secret"
+TOKEN = "SandboxCallbackToken"
+AES_KEY = "SandboxEncodingAesKey0123456789abcdefghijkl"
+
+_FORMAT = '{"format":1}'
+
+
+def app_settings(url: str, corp_id: str = CORP_ID) -> JsonObject:
+    credentials = {"secret": SECRET, "token": TOKEN, "aes_key": AES_KEY}
+    return {"corp_id": corp_id, "agent_id": AGENT_ID, **credentials, "base_url": url}
+
+
+def new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(12)
+
+
+class Refusal(Exception):
+    def __init__(self, errcode: int) -> None:
+        self.errcode = errcode
+
+
+def require(holds: object, errcode: int) -> None:
+    if not holds:
+        raise Refusal(errcode)
+
+
+class Company:
+    def __init__(self, corp_id: str, state: Path | None, on_message: Callable[[JsonObject], object] | None) -> None:
+        self.corp_id = corp_id
+        self.auto_tap = False
+        self.ahead_ms = 0
+        self._on_message = on_message
+        self._tables: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._journal = None
+        if state:
+            state.parent.mkdir(parents=True, exist_ok=True)
+            self._load(state)
+            self._journal = state.open("ab", buffering=0)
+
+    def now(self) -> int:
+        return now_ms() + self.ahead_ms
+
+    def table(self, name: str) -> dict[str, Any]:
+        """To read. A change goes through `put`."""
+        return self._tables.get(name, {})
+
+    def put(self, table: str, key: str, value: Any) -> None:
+        self._tables[table][key] = value
+        if self._journal:
+            self._journal.write(f"{to_text([table, key, value])}\n".encode())
+
+    def append(self, table: str, value: Any) -> None:
+        self.put(table, str(len(self.table(table))), value)
+
+    def followers(self, customer: str) -> dict[str, JsonObject]:
+        """By employee. A relation's `status` is half, friend, blocked (the customer left) or removed."""
+        return self.table(f"followers/{customer}")
+
+    def relate(self, employee: str, customer: str, **changes: Any) -> None:
+        known = self.followers(customer).get(employee.lower(), {})
+        self.put(f"followers/{customer}", employee.lower(), known | {"userid": employee} | changes)
+        if customer not in self.table(f"customers/{employee.lower()}"):
+            self.put(f"customers/{employee.lower()}", customer, True)
+
+    def status(self, employee: str, customer: str) -> str:
+        return str(self.followers(customer).get(employee.lower(), {}).get("status", "removed"))
+
+    def hire(self, employee: str) -> None:
+        if not self.employs(employee):
+            self.put("employees", employee.lower(), True)
+
+    def employs(self, employee: str) -> bool:
+        return bool(self.table("employees").get(employee.lower()))
+
+    def deliver(self, to: str, via: str, sender: str | None, text: str, **more: Any) -> None:
+        message = {"to": to, "via": via, "from": sender, "text": text, "attachments": [], "at": self.now()} | more
+        self.append("received", message)
+        self.append(f"received/{to}", message)
+        if self._on_message:
+            self._on_message(message)
+
+    def close(self) -> None:
+        if self._journal:
+            self._journal.close()
+
+    def _load(self, state: Path) -> None:
+        if not state.exists() or not state.stat().st_size:
+            state.write_text(f"{_FORMAT}\n", encoding="utf-8")
+        mark, *lines = state.read_text(encoding="utf-8").split("\n")
+        if mark != _FORMAT:
+            raise InvalidInput(f"{state} is not a state file of this sandbox: name another, or delete it")
+        for table, key, value in map(from_text, filter(None, lines)):
+            self._tables[table][key] = value
