@@ -1,0 +1,157 @@
+"""What people do in the sandbox, and what can be read from it. Those that call back give the bridge's status."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from adapters.clock import now_ms
+from adapters.wecom.wire import Connections
+from cli.sandbox import callbacks, customer_messages
+from cli.sandbox.company import CORP_ID, Company, app_settings, new_id
+from genjin.durations import SECOND
+from genjin.jsondata import JsonObject
+
+
+class Controls:
+    def __init__(
+        self,
+        *,
+        callback_url: str | None = None,
+        state: Path | None = None,
+        auto_tap: bool = False,
+        corp_id: str = CORP_ID,
+        on_message: Callable[[JsonObject], object] | None = None,
+    ) -> None:
+        self.company = Company(corp_id, state, on_message)
+        self.company.auto_tap = auto_tap
+        self.callback_url = callback_url
+        self._connections = Connections()
+        self._faults: list[JsonObject] = []
+
+    def settings(self, url: str) -> JsonObject:
+        return app_settings(url, self.company.corp_id)
+
+    def configure(self, callback_url: str | None = None, auto_tap: bool | None = None) -> None:
+        self.callback_url = callback_url or self.callback_url
+        self.company.auto_tap = self.company.auto_tap if auto_tap is None else auto_tap
+
+    async def close(self) -> None:
+        await self._connections.close()
+        self.company.close()
+
+    async def event(self, fields: JsonObject, times: int = 1) -> int:
+        """Any callback; the usual header is filled in. `times` 2 repeats it, and 0 loses it."""
+        header = {"ToUserName": self.company.corp_id, "FromUserName": "sys", "CreateTime": now_ms() // SECOND}
+        fields, status = header | {"MsgType": "event"} | fields, 0
+        if url := self.callback_url:
+            for _ in range(times):
+                sent_at = now_ms()
+                status = await callbacks.deliver(self._connections, url, self.company.corp_id, fields)
+                self.company.append(
+                    "callbacks", {"fields": fields, "at": sent_at, "status": status, "doneAt": now_ms()}
+                )
+        return status
+
+    def callbacks(self) -> list[JsonObject]:
+        return list(self.company.table("callbacks").values())
+
+    def add_employee(self, employee: str) -> None:
+        self.company.hire(employee)
+
+    async def add_customer(
+        self,
+        employee: str,
+        customer: str,
+        state: str | None = None,
+        half: bool = False,
+        welcome_code: bool = True,
+        times: int = 1,
+    ) -> int:
+        """After a `half` add, a second call is the employee's acceptance."""
+        company, code = self.company, None
+        company.hire(employee)
+        before = company.followers(customer).get(employee.lower(), {})
+        earlier = company.table("welcome_codes").get(before.get("code", ""), {})
+        if welcome_code and not (before.get("status") == "half" and earlier.get("used")):
+            code = new_id("welcome")
+            issued = {"employee": employee, "customer": customer, "at": company.now(), "used": False}
+            company.put("welcome_codes", code, issued)
+        added = {"createtime": now_ms() // SECOND, "add_way": 1, "state": state, "code": code}
+        company.relate(employee, customer, status="half" if half else "friend", **added)
+        change = "add_half_external_contact" if half else "add_external_contact"
+        return await self._contact_event(change, employee, customer, times, State=state, WelcomeCode=code)
+
+    async def remove_customer(
+        self, employee: str, customer: str, by: Literal["customer", "employee"] = "customer", times: int = 1
+    ) -> int:
+        self.company.relate(employee, customer, status="blocked" if by == "customer" else "removed")
+        change = "del_follow_user" if by == "customer" else "del_external_contact"
+        return await self._contact_event(change, employee, customer, times)
+
+    async def first_reply(self, employee: str, customer: str) -> int:
+        """A customer who came by an acquisition link writes for the first time."""
+        ids = {"UserID": employee, "ExternalUserID": customer, "LinkId": "sandbox-link"}
+        return await self.event({"Event": "customer_acquisition", "ChangeType": "customer_start_chat", **ids})
+
+    async def _contact_event(self, change: str, employee: str, customer: str, times: int, **more: str | None) -> int:
+        ids = {"UserID": employee, "ExternalUserID": customer}
+        return await self.event({"Event": "change_external_contact", "ChangeType": change, **ids, **more}, times)
+
+    def tap(self, customer: str | None = None, employee: str | None = None) -> int:
+        """Send the waiting tasks, all or those of one customer, group or employee. Gives how many."""
+        waiting = [
+            task["msgid"]
+            for task in self.tasks(customer)
+            if task["status"] == "waiting" and (employee is None or employee in task["holders"].values())
+        ]
+        for msgid in waiting:
+            customer_messages.send_task(self.company, msgid)
+        return len(waiting)
+
+    def tasks(self, customer: str | None = None) -> list[JsonObject]:
+        """A task's `status` is waiting, sent or cancelled; `holders` maps each recipient to an employee."""
+        tasks = self.company.table("tasks")
+        return [tasks[msgid] for msgid in (self.company.table(f"tasks/{customer}").values() if customer else tasks)]
+
+    def received(self, to: str | None = None) -> list[JsonObject]:
+        """What reached a customer, group, employee or robot, or everyone, in order."""
+        return list(self.company.table(f"received/{to}" if to else "received").values())
+
+    def calls(self, path: str | None = None, containing: str = "") -> list[JsonObject]:
+        """Every call to the API, repeats and refusals included: `{path, body, at, errcode, lost}`."""
+        made = self.company.table("calls").values()
+        return [call for call in made if path in (None, call["path"]) and containing in str(call["body"])]
+
+    def inject(
+        self,
+        path: str,
+        errcode: int = 0,
+        delay: float = 0,
+        lose: bool = False,
+        times: int = 1,
+        containing: str = "",
+    ) -> None:
+        """Spoil the next calls to `path` (`*` for any) whose body holds `containing`; `times` -1 is all of them.
+
+        `errcode` refuses the call. `lose` makes the call and answers HTTP 502. `delay` makes it and answers late.
+        """
+        spoilt = {"errcode": errcode, "delay": delay, "lose": lose}
+        self._faults.append({"path": path, "times": times, "containing": containing, **spoilt})
+
+    def clear_faults(self) -> None:
+        self._faults.clear()
+
+    def expire_tokens(self) -> None:
+        for token in self.company.table("tokens"):
+            self.company.put("tokens", token, 0)
+
+    def advance(self, seconds: float) -> None:
+        """Age what the sandbox has issued: tokens, welcome codes, media and customer-service windows."""
+        self.company.ahead_ms += int(seconds * SECOND)
+
+    def _fault_for(self, path: str, body: JsonObject) -> JsonObject:
+        for fault in self._faults:
+            if fault["times"] and fault["path"] in (path, "*") and fault["containing"] in str(body):
+                fault["times"] -= 1
+                return fault
+        return {}
