@@ -1,7 +1,6 @@
 """The worker: runs workflows and activities, and routes, starts and repairs. Any number may run."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
 
@@ -59,34 +58,34 @@ async def _work(services: Services, stop: asyncio.Event, ready: asyncio.Event, *
         and await until_it_works("temporal", temporal.register_search_attributes, stop)
     ):
         return
-    # Workflow code holds the GIL throughout, so more threads would only fight the event loop for it.
-    with ThreadPoolExecutor(1, "workflows") as executor:
-        workers = [await _worker(services, lane, executor) for lane in LANES]
-        polling = [asyncio.create_task(worker.run()) for worker in workers]
-        loops = _start_loops(services, stop, routing=routing)
-        ready.set()
-        log.info("worker.ready", routing=routing)
-        await asyncio.wait([*polling, loops.spawn(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
-        await loops.finish()
-        await services.get(Starter).finish()
-        # Workflow tasks wait for Temporal, which may be away. Another worker takes over what is left.
-        draining = [loops.spawn(worker.shutdown()) for worker in workers]
-        await asyncio.wait(draining, timeout=STOP_GRACE_S)
-        await services.get(DriverActivities).finish()
-        await loops.finish()
-        for task in polling:
-            task.result() if task.done() else task.cancel()
+    workers = [await _worker(services, lane) for lane in LANES]
+    polling = [asyncio.create_task(worker.run()) for worker in workers]
+    loops = _start_loops(services, stop, routing=routing)
+    ready.set()
+    log.info("worker.ready", routing=routing)
+    await asyncio.wait([*polling, loops.spawn(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
+    await loops.finish()
+    await services.get(Starter).finish()
+    # Workflow tasks wait for Temporal, which may be away. Another worker takes over what is left.
+    draining = [loops.spawn(worker.shutdown()) for worker in workers]
+    await asyncio.wait(draining, timeout=STOP_GRACE_S)
+    await services.get(DriverActivities).finish()
+    await loops.finish()
+    for task in polling:
+        task.result() if task.done() else task.cancel()
     log.info("worker.stopped")
 
 
-async def _worker(services: Services, lane: Lane, executor: ThreadPoolExecutor) -> Worker:
+async def _worker(services: Services, lane: Lane) -> Worker:
     has_sweeps = lane == "jobs"
     return Worker(
         await services.get(Temporal).client(),
         task_queue=services.get(Lanes).task_queue(lane),
         workflows=[*WORKFLOWS, *(sweeps.WORKFLOWS if has_sweeps else ())],
         activities=[*services.get(DriverActivities).all(), *(sweeps.activities(services) if has_sweeps else ())],
-        workflow_task_executor=executor,
+        # This runs workflow code on the event loop. It holds the GIL throughout, so a thread would add only hand-offs,
+        # and a deadlock detector that fires when the machine is merely busy.
+        debug_mode=True,
         max_cached_workflows=_CACHED_WORKFLOWS,
         max_concurrent_workflow_tasks=_SLOTS,
         max_concurrent_local_activities=_SLOTS,

@@ -7,8 +7,9 @@ from enum import Enum
 from pymongo import InsertOne, UpdateOne
 from pymongo.errors import BulkWriteError, OperationFailure, WriteConcernError
 
-from adapters.batching import Batcher
+from adapters.batching import Batcher, Tick
 from adapters.mongo.connection import Collection, Document
+from adapters.services import Services
 
 Write = InsertOne[Document] | UpdateOne
 
@@ -23,11 +24,13 @@ class Written(Enum):
 
 
 class Batched:
-    def __init__(self, collection: Collection, projection: Mapping[str, bool] | None = None) -> None:
+    def __init__(
+        self, services: Services, collection: Collection, projection: Mapping[str, bool] | None = None
+    ) -> None:
         self.collection = collection
         self._projection = projection
-        self._writes = Batcher(self._write_all)
-        self._reads = Batcher(self._read_all)
+        self._writes = Batcher(self._write_all, services.get(Tick))
+        self._reads = Batcher(self._read_all, services.get(Tick))
 
     def write(self, operation: Write) -> asyncio.Future[Written]:
         return self._writes.submit(operation)

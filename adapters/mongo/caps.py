@@ -19,7 +19,7 @@ class Caps(Service):
 
     def __init__(self, services: Services) -> None:
         self.collection = services.get(Mongo).own("caps")
-        self._batched = Batched(self.collection)
+        self._batched = Batched(services, self.collection)
 
     async def reserve(self, workspace: str, customer: str, key: str, cap: MessageCap) -> int | None:
         """Take a place for the effect `key`, or return when one will be free."""

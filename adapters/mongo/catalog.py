@@ -59,7 +59,7 @@ class Catalog(Service):
         mongo = services.get(Mongo)
         self.collection = mongo.database[services.settings.flows_collection]
         self._workspaces = mongo.own("workspaces")
-        self._revisions = Batched(self._workspaces, {"revision": True})
+        self._revisions = Batched(services, self._workspaces, {"revision": True})
         self._live: dict[str, LiveFlows] = {}
         self._versions: dict[ObjectId, Flow] = {}
 

@@ -7,6 +7,7 @@ from bson import Timestamp
 from pymongo import IndexModel, InsertOne
 
 from adapters import tracing
+from adapters.batching import Batcher, Tick
 from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import leases
@@ -23,6 +24,7 @@ from genjin.matching import CUSTOMER, Subscription, event_tokens
 from genjin.state import Cursor
 
 _BULK_FROM = 200
+_ANY_LIMIT = 100
 _PAGE_EVENTS = 200
 _PAGE_BYTES = 256 * limits.KIB
 _PUBLIC = dict.fromkeys(("id", "type", "time", "data", "source", "stored", "position", "onlyFlow"), True)
@@ -68,8 +70,9 @@ class Inbox(Service):
     def __init__(self, services: Services) -> None:
         mongo = services.get(Mongo)
         self.collection = mongo.own("inbox")
-        self._batched = Batched(self.collection)
+        self._batched = Batched(services, self.collection)
         self._routing = mongo.own("inbox", journaled=False)
+        self._any_with = Batcher(self._find_any, services.get(Tick))
         self._sealer = services.get(Sealer)
         self._bell = services.get(Bell)
 
@@ -111,9 +114,12 @@ class Inbox(Service):
 
     async def unconsumed(self, subscription: Subscription, cursor: Cursor) -> tuple[list[Event], bool]:
         """The next events that reach an instance, in order, and whether there are more."""
+        tokens = subscription.tokens()
+        if not cursor.seen and not await self._any_with.submit(tokens):
+            return [], False
         after = max(position_at(subscription.since), Timestamp(cursor.floor >> 32, cursor.floor & 0xFFFFFFFF))
         query = {
-            "tokens": {"$in": subscription.tokens()},
+            "tokens": {"$in": tokens},
             "position": {"$gt": after},
             "time": {"$gte": subscription.since},
             "id": {"$nin": [subscription.trigger_id, *cursor.seen]},
@@ -129,6 +135,15 @@ class Inbox(Service):
                 events.append(event)
                 size += len(document["data"].encode())
         return events, False
+
+    async def _find_any(self, asked: list[list[int]]) -> list[bool]:
+        """Most instances have no events at all, and one query says so for many of them."""
+        if len(asked) == 1:
+            return [True]
+        query = {"tokens": {"$in": [token for tokens in asked for token in tokens]}}
+        found = await self.collection.find(query, {"tokens": True}, limit=_ANY_LIMIT).to_list(None)
+        present = {token for document in found for token in document["tokens"]}
+        return [len(found) == _ANY_LIMIT or not present.isdisjoint(tokens) for tokens in asked]
 
     async def recorded(self, workspace: str, since: int | None = None) -> AsyncIterator[Event]:
         """Every event that the inbox still has, in the order in which they were stored."""

@@ -89,9 +89,11 @@ class Instances(Service):
         self.collection = mongo.own("instances")
         self.traces = mongo.own("traces")
         self._starting = mongo.own("instances", journaled=False)
-        self._rows = Batched(self.collection, {"trace": False})
+        self._rows = Batched(services, self.collection, {"trace": False})
         self._standing = Batched(
-            self.collection, dict.fromkeys(("status", "reason", "open", "revision", "lock", "workspace", "flow"), True)
+            services,
+            self.collection,
+            dict.fromkeys(("status", "reason", "open", "revision", "lock", "workspace", "flow"), True),
         )
         self._sealer = services.get(Sealer)
 

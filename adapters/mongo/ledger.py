@@ -51,8 +51,8 @@ class Ledger(Service):
     def __init__(self, services: Services) -> None:
         mongo = services.get(Mongo)
         self.collection = mongo.own("ledger")
-        self._journaled = Batched(self.collection)
-        self._unjournaled = Batched(mongo.own("ledger", journaled=False))
+        self._journaled = Batched(services, self.collection)
+        self._unjournaled = Batched(services, mongo.own("ledger", journaled=False))
         self._sealer = services.get(Sealer)
         self._recent: OrderedDict[str, Accepted] = OrderedDict()
 

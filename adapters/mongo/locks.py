@@ -15,7 +15,7 @@ from adapters.services import Service, Services
 class Locks(Service):
     def __init__(self, services: Services) -> None:
         self.collection = services.get(Mongo).own("locks")
-        self._batched = Batched(self.collection)
+        self._batched = Batched(services, self.collection)
 
     async def get(self, name: str) -> Document | None:
         return await self._batched.read(name)

@@ -17,7 +17,7 @@ class Verdicts(Service):
 
     def __init__(self, services: Services) -> None:
         self.collection = services.get(Mongo).own("verdicts")
-        self._batched = Batched(self.collection, {"_id": True})
+        self._batched = Batched(services, self.collection, {"_id": True})
 
     async def record(self, workspace: str, event: Event, refusal: Refusal) -> None:
         verdict = {
