@@ -1,0 +1,51 @@
+"""What WeCom's actions share: waiting, without using up attempts, for a rate limit or an acceptance."""
+
+from abc import abstractmethod
+
+from activities.action import Action, Call
+from adapters.wecom.api import Api
+from adapters.wecom.half_added import NOT_A_CONTACT, next_look_ms
+from adapters.wecom.quota import OverQuota
+from genjin.actions.contract import ArgumentsT
+from genjin.errors import PermanentError
+from genjin.outcomes import Accepted, NotYet
+
+_MOST_WAITS = 2000
+
+
+def api_of(call: Call) -> Api:
+    return Api(call.services, call.workspace)
+
+
+class WeComAction(Action[ArgumentsT]):
+    async def get_ready(self, arguments: ArgumentsT, call: Call) -> None:
+        await api_of(call).token()
+
+    @abstractmethod
+    async def send(self, arguments: ArgumentsT, call: Call) -> Accepted: ...
+
+    def contact(self, arguments: ArgumentsT) -> tuple[str | None, str] | None:
+        """The employee and the customer, for an action that needs them to be contacts."""
+        return None
+
+    async def prepare(self, arguments: ArgumentsT, call: Call) -> NotYet | None:
+        try:
+            await self.get_ready(arguments, call)
+        except OverQuota as error:
+            return _until_there_is_room(error)
+        return None
+
+    async def perform(self, arguments: ArgumentsT, call: Call) -> Accepted | NotYet:
+        try:
+            return await self.send(arguments, call)
+        except OverQuota as error:
+            return _until_there_is_room(error)
+        except PermanentError as error:
+            contact = self.contact(arguments) if error.code in NOT_A_CONTACT else None
+            if contact and (gap := await next_look_ms(call.services, call.workspace, *contact)):
+                return NotYet(error.code, "the employee to accept the customer", gap, _MOST_WAITS)
+            raise
+
+
+def _until_there_is_room(error: OverQuota) -> NotYet:
+    return NotYet(error.code, error.message, error.retry_after_ms or 0, _MOST_WAITS)

@@ -1,0 +1,27 @@
+"""WeCom's URL check and callbacks. A callback is answered once its events are stored."""
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from adapters.mongo.inbox import Inbox
+from adapters.services import Services
+from adapters.wecom.callbacks import answer_url_check, read_callback
+from bridge.body import read_body
+from genjin.errors import NotFound
+
+
+async def _receive(request: Request) -> Response:
+    services: Services = request.app.state.services
+    workspace = request.path_params["workspace"]
+    if (app := services.settings.workspace(workspace).wecom) is None:
+        raise NotFound("no workspace of this name has a wecom table in the settings")
+    if request.method != "POST":
+        return PlainTextResponse(answer_url_check(app, request.query_params))
+    events = read_callback(app, request.query_params, await read_body(request))
+    await services.get(Inbox).store(workspace, events)
+    return Response()
+
+
+router = APIRouter()
+router.add_route("/wecom/{workspace}", _receive, methods=["GET", "POST"], include_in_schema=False)
