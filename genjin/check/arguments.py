@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
 from genjin.actions.catalog import contracts
 from genjin.actions.contract import FROM_TRIGGER, Contract
+from genjin.actions.internal import EMIT
 from genjin.errors import ExpressionError
+from genjin.events import EVENT_TYPE
 from genjin.expressions.inserts import OPENING, sole_insert, split
 from genjin.expressions.templates import require_fixed_host
 from genjin.outline import Outline, OutlineStep, as_map, as_name
@@ -30,7 +33,7 @@ def check_actions(outline: Outline) -> Iterator[Finding]:
         if name is None:
             continue
         if name not in available:
-            cause = "is a CRM event that a flow cannot run" if name in contracts() else "is not a known action"
+            cause = "is for CRM jobs, and a flow cannot run it" if name in contracts() else "is not a known action"
             yield (*step.place, "action"), f"{name} {cause}", suggest(name, available)
             continue
         if step.data.get("await") == "confirmed" and (what := _unconfirmable(step, available[name])):
@@ -39,6 +42,9 @@ def check_actions(outline: Outline) -> Iterator[Finding]:
             yield from _check_arguments(step, available[name])
         if name in HTTP_ACTIONS:
             yield from _check_url(step)
+            yield from _check_raw_params(step)
+        elif name == EMIT.name:
+            yield from _check_emitted_type(step)
 
 
 def _unconfirmable(step: OutlineStep, contract: Contract[Any]) -> str | None:
@@ -100,3 +106,19 @@ def _check_url(step: OutlineStep) -> Iterator[Finding]:
         yield place, *split_advice(str(error))
     if parts[0] and not given.get("connection") and not re.match(r"\s*https?://", parts[0], re.IGNORECASE):
         yield place, "the url does not start with http:// or https://", "write it whole, or name a connection"
+
+
+def _check_raw_params(step: OutlineStep) -> Iterator[Finding]:
+    with suppress(ExpressionError):
+        parts = split(as_name(as_map(step.data.get("with")).get("paramsRaw")) or "")
+        if len(parts) > 1 and sole_insert(parts) is None:
+            message = "a value inserted in the text of paramsRaw could add JSON keys of its own"
+            yield (*step.place, "with", "paramsRaw"), message, "write the fields under params"
+
+
+def _check_emitted_type(step: OutlineStep) -> Iterator[Finding]:
+    given = as_map(step.data.get("with"))
+    kind = as_name(given.get("type"))
+    if kind and OPENING not in kind and not given.get("queue") and not EVENT_TYPE.fullmatch(kind):
+        fix = "write a name with a dot in it, such as deal.won, or name a queue"
+        yield (*step.place, "with", "type"), f"{kind} is not an event type", fix

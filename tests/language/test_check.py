@@ -59,7 +59,7 @@ MISTAKES = {
         "{id: a, when: ctx.n > 1, delay: 1d}", "{id: b, set: {n: 1}, next: a}"
     ),
     "4: sendTxt is not a known action: did you mean sendText?": steps("{id: a, action: sendTxt}"),
-    "4: dialogHook is a CRM event": steps("{id: a, action: dialogHook}"),
+    "4: dialogHook is for CRM jobs": steps("{id: a, action: dialogHook}"),
     "4: notifyRobot: txt is not a known key here: did you mean text?": steps(
         '{id: a, action: notifyRobot, with: {txt: "${{ trigger.state }}"}}'
     ),
@@ -92,6 +92,10 @@ MISTAKES = {
     "4: the number does not fit in 64 bits": steps(f"{{id: a, set: {{n: {2**63}}}}}"),
     "4: a key holds a NUL": steps(r'{id: a, set: {n: {"a\0": 1}}}'),
     "4: an inserted value cannot be part of a URL's host": request('url: "https://${{ trigger.state }}/a"'),
+    "4: a value inserted in the text of paramsRaw": request(
+        """url: https://a.example, method: POST, paramsRaw: '{"n": ${{ trigger.state }}}'"""
+    ),
+    "4: won is not an event type": steps("{id: a, action: emit, with: {type: won}}"),
     "4: the url does not start with http": request("url: /orders"),
     "3: the flow is over the limit of 500 steps": steps(*(f"{{id: s{n}, delay: 1d}}" for n in range(501))),
 }
