@@ -59,7 +59,7 @@ def load_flow_files(files: Sequence[Path]) -> list[LoadedFlow]:
         except InvalidFile as error:
             problems += error.problems
     try:
-        loaded = load_flows(texts | _called_neighbours(texts), others={})
+        loaded = load_flows(texts | called_neighbours(texts), others={})
     except InvalidFlow as error:
         raise InvalidFlow([*problems, *error.problems]) from None
     if problems:
@@ -67,7 +67,7 @@ def load_flow_files(files: Sequence[Path]) -> list[LoadedFlow]:
     return [each for each in loaded if each.file in texts]
 
 
-def _called_neighbours(texts: dict[str, str]) -> dict[str, str]:
+def called_neighbours(texts: dict[str, str]) -> dict[str, str]:
     if not any("call" in text for text in texts.values()):
         return {}
     given = _outlines(map(Path, texts))

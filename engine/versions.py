@@ -24,7 +24,8 @@ async def publish(services: Services, workspace: str, texts: Mapping[str, str], 
     catalog = services.get(Catalog)
     while True:
         live = await catalog.of(workspace)
-        loaded = load_flows(texts, others=live.flows)
+        # A large file can take seconds to check, and the bridge must go on answering callbacks.
+        loaded = await asyncio.to_thread(load_flows, texts, others=live.flows)
         changed = [item for item in loaded if not _is_live(item.flow, live)]
         numbered = [await _number(catalog, workspace, item) for item in changed]
         stored = [

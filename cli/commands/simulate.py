@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cli.flow_files import _called_neighbours, find_flow_files, read_flow_text
+from cli.flow_files import called_neighbours, find_flow_files, read_flow_text
 from cli.flow_tests import is_test_file, print_timeline, read_text
 from cli.options import Json
 from cli.output import note, print_json
@@ -76,7 +76,7 @@ def _written_case(file: Path, name: str) -> Case:
 def _sample_case(paths: list[Path], data: object, events: list[str], settings: dict[str, object]) -> Case:
     files = find_flow_files(paths)
     texts = {str(file): read_flow_text(file) for file in files}
-    loaded = load_flows(texts | _called_neighbours(texts), others={})
+    loaded = load_flows(texts | called_neighbours(texts), others={})
     entered = min((each for each in loaded if each.flow.trigger), key=lambda e: files.index(Path(e.file)), default=None)
     if entered is None:
         raise InvalidInput(f"{loaded[0].flow.name} has no trigger: simulate a flow that calls it")
