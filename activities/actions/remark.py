@@ -1,0 +1,36 @@
+"""`remark`: change what one employee has noted about a customer."""
+
+from activities.action import Call
+from activities.wecom_action import WeComAction, api_of
+from adapters.wecom.contacts import read_follower
+from genjin.actions.wecom import REMARK, Remark
+from genjin.jsondata import JsonObject
+from genjin.outcomes import Accepted, Confirmed, Unsettled
+
+_WRITTEN_AS = {"company": "remark_company", "mobiles": "remark_mobiles"}
+_READ_AS = {"company": "remark_corp_name", "mobiles": "remark_mobiles"}
+
+
+class RemarkAction(WeComAction[Remark]):
+    contract = REMARK
+
+    def repeatable(self, arguments: Remark, call: Call) -> bool:
+        return True
+
+    def contact(self, arguments: Remark) -> tuple[str, str]:
+        return arguments.employee_id, arguments.customer_id
+
+    async def send(self, arguments: Remark, call: Call) -> Accepted:
+        ids = {"userid": arguments.employee_id, "external_userid": arguments.customer_id}
+        # Only the phone list can be empty, and WeCom clears it when given one empty string.
+        fields = {_WRITTEN_AS.get(name, name): value or [""] for name, value in arguments.changes.items()}
+        await api_of(call).post("externalcontact/remark", ids | fields, repeatable=True, about=arguments.customer_id)
+        return Accepted(receipt=ids | {"changes": arguments.changes})
+
+    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        record = await read_follower(api_of(call), receipt["userid"], receipt["external_userid"])
+        done = all((record.get(_READ_AS.get(name, name)) or []) == value for name, value in receipt["changes"].items())
+        return Confirmed() if done else Unsettled()
+
+
+ACTION = RemarkAction()

@@ -1,0 +1,48 @@
+"""`transferCustomer`: hand a customer to another employee. WeCom completes it a day later, unless it is refused."""
+
+from activities.action import Call
+from activities.wecom_action import WeComAction, api_of
+from adapters.wecom.contacts import TRANSFER_DONE, TRANSFER_WAITING, latest_transfer, start_transfer
+from genjin.actions.wecom import TRANSFER_CUSTOMER, TransferCustomer
+from genjin.errors import PermanentError
+from genjin.jsondata import JsonObject
+from genjin.outcomes import Accepted, Confirmed, Unsettled
+
+_UNDER_WAY = ("40100", "40129")
+_FAILED = {
+    3: ("customer_refused", "the customer refused the transfer"),
+    4: ("customer_limit_exceed", "the employee who would take over has as many contacts as WeCom allows"),
+}
+
+
+class TransferCustomerAction(WeComAction[TransferCustomer]):
+    contract = TRANSFER_CUSTOMER
+
+    def contact(self, arguments: TransferCustomer) -> tuple[str, str]:
+        return arguments.employee_id, arguments.customer_id
+
+    async def send(self, arguments: TransferCustomer, call: Call) -> Accepted:
+        try:
+            await start_transfer(api_of(call), text=arguments.text, **_parties(arguments))
+        except PermanentError as error:
+            # The transfer under way may be to someone else.
+            if error.code not in _UNDER_WAY or not await self.recover(arguments, call, 0):
+                raise
+        return Accepted(receipt=_parties(arguments))
+
+    async def recover(self, arguments: TransferCustomer, call: Call, claimed_at: int) -> Accepted | None:
+        transfer = await latest_transfer(api_of(call), **_parties(arguments))
+        return Accepted(receipt=_parties(arguments)) if transfer.get("status") == TRANSFER_WAITING else None
+
+    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        status = (await latest_transfer(api_of(call), **receipt)).get("status")
+        if status in _FAILED:
+            raise PermanentError(*_FAILED[status])
+        return Confirmed({"employeeId": receipt["to"]}) if status == TRANSFER_DONE else Unsettled()
+
+
+def _parties(arguments: TransferCustomer) -> dict[str, str]:
+    return {"employee": arguments.employee_id, "to": arguments.to, "customer": arguments.customer_id}
+
+
+ACTION = TransferCustomerAction()
