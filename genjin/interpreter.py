@@ -20,7 +20,7 @@ from genjin.outcomes import Outcome
 from genjin.state import Effect, KeptEvent, State, Status, Thread
 from genjin.steps.action import PAUSED, ActionStep
 from genjin.steps.base import END
-from genjin.threads import Threads
+from genjin.threads import Patched, Threads, always_patched
 from genjin.trace import brief
 
 KEPT_BYTES = 512 * limits.KIB
@@ -39,10 +39,11 @@ class Machine(Threads):
         zone: str,
         now: int,
         early: Iterable[Event] = (),
+        patched: Patched = always_patched,
     ) -> "Machine":
         """`early` are the stored events that reach the instance. They are applied before the first step."""
         flow = definition.flow
-        machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})))
+        machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})), patched)
         machine.now = now
         machine.state.threads.append(Thread(id=0, flow=flow.name, step=flow.steps[0].id))
         machine.note(None, "started", type=trigger.type, id=trigger.id, data=brief(trigger.data))

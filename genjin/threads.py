@@ -1,5 +1,6 @@
 """The moves that step kinds are written with: go, sleep, fork, fail, read and write ctx."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -19,11 +20,19 @@ from genjin.steps.base import END, Step, TimedStep
 from genjin.steps.call import Call
 from genjin.trace import brief
 
+Patched = Callable[[str], bool]
+
+
+def always_patched(change: str) -> bool:
+    return True
+
 
 class Threads:
-    def __init__(self, definition: Definition, state: State) -> None:
+    def __init__(self, definition: Definition, state: State, patched: Patched = always_patched) -> None:
         self.definition = definition
         self.state = state
+        self.patched = patched
+        """Whether a named change of behaviour applies. It does not in a replay of history from before the change."""
         self.now = 0
         self.trace: list[JsonObject] = []
         """Lines that nobody has taken away so far."""

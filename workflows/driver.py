@@ -135,7 +135,14 @@ class Driver:
     def _begin(self, early: list[Event]) -> None:
         launch = self._launch
         self._machine = Machine.start(
-            self._definition, launch.trigger, ref=launch.ref, key=launch.key, zone=launch.zone, now=_now(), early=early
+            self._definition,
+            launch.trigger,
+            ref=launch.ref,
+            key=launch.key,
+            zone=launch.zone,
+            now=_now(),
+            early=early,
+            patched=workflow.patched,
         )
 
     def _opens_with_an_action(self) -> bool:
@@ -144,7 +151,7 @@ class Driver:
         return self._machine.running and [(t.step, t.phase) for t in threads] == [(first, "ready")]
 
     def _adopt(self, saved: Saved) -> None:
-        self._machine = Machine(self._definition, load_state(saved.state))
+        self._machine = Machine(self._definition, load_state(saved.state), workflow.patched)
         self._revision, self._unsaved, self._steered, self._untried = saved.revision, False, False, False
         self._behind = self._resuming = self._machine.running
         display.show(self._machine)
