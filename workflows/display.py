@@ -7,6 +7,7 @@ from temporalio.common import SearchAttributeKey
 
 from genjin.interpreter import Machine
 from genjin.jsondata import JsonObject
+from genjin.state import Effect
 from genjin.times import format_time
 
 _STEP = SearchAttributeKey.for_keyword("GenjinStep")
@@ -19,7 +20,25 @@ def label(text: str) -> str:
 
 
 def timer_label(machine: Machine) -> str:
-    return label("; ".join(f"{step}: waiting for {what}" for step, what, _ in machine.waiting_for()))
+    waits = "; ".join(f"{step}: waiting for {what}" for step, what, _ in machine.waiting_for())
+    return label(waits or "waiting for a call that is under way")
+
+
+def errand_label(machine: Machine, kind: str, effect: Effect) -> str:
+    """History keeps no input of a local activity, so this is all that says what it was for."""
+    trigger, what = machine.state.trigger.data, effect.action
+    if machine.definition.job and what == trigger["type"]:
+        what = trigger.get("call", what)
+    if kind != "perform":
+        return label(f"{machine.place(effect)}: {kind.replace('_', ' ')} {what}")
+    counted = effect.attempt > 1 or (machine.definition.job and effect.action == trigger["type"])
+    return label(f"{machine.place(effect)}: {what}" + (f", attempt {effect.attempt}" if counted else ""))
+
+
+def save_label(machine: Machine) -> str:
+    state = machine.state
+    where = f"at {state.step or 'the start'}"
+    return label(f"save progress {where}" if machine.running else f"{state.status} {where}: {state.reason}")
 
 
 def view(machine: Machine) -> JsonObject:

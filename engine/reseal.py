@@ -1,0 +1,66 @@
+"""Seals every stored value again under the present `secret_key`, so that the keys before it can be dropped."""
+
+from collections import Counter
+
+from pymongo import UpdateOne
+
+from adapters.mongo.connection import Collection, Mongo
+from adapters.sealing import Sealer, SealError
+from adapters.services import Services
+from genjin import limits
+from genjin.jsondata import JsonObject
+
+SEALED_FIELDS = {
+    "inbox": ("private",),
+    "instances": ("private",),
+    "ledger": ("arguments", "outcome", "final"),
+    "dead_letters": ("body",),
+    "tokens": ("sealed",),
+}
+_PAGE_VALUES = 500
+_PAGE_BYTES = 8 * limits.MIB
+_MOST_PASSES = 3
+
+
+async def reseal(services: Services, *, dry_run: bool = False) -> JsonObject:
+    """`{resealed, remaining, unreadable}`: counts of values. Safe beside running processes, and safe to repeat.
+
+    `remaining` are still under an old key at the end; `unreadable` are under a key that the settings lack.
+    """
+    resealed = 0
+    # A router may copy an old value from the inbox to a row behind the scan, so only a pass that finds none is proof.
+    for passes_left in reversed(range(1 if dry_run else _MOST_PASSES)):
+        found: Counter[str] = Counter()
+        for name, fields in SEALED_FIELDS.items():
+            found += await _scan(services.get(Mongo).own(name), fields, services.get(Sealer), write=passes_left > 0)
+        resealed += found["resealed"]
+        if not found["old"]:
+            break
+    return {"resealed": resealed, "remaining": found["old"], "unreadable": found["unreadable"]}
+
+
+async def _scan(collection: Collection, fields: tuple[str, ...], sealer: Sealer, *, write: bool) -> Counter[str]:
+    found: Counter[str] = Counter()
+    page: list[UpdateOne] = []
+    size = 0
+    holding = {"$or": [{field: {"$type": "binData"}} for field in fields]}
+    async for document in collection.find(holding, dict.fromkeys(fields, True), sort=[("_id", 1)]):
+        for field in fields:
+            if not (sealed := document.get(field)) or sealer.is_current(sealed):
+                continue
+            try:
+                plain = sealer.open(sealed)
+            except SealError:
+                found["unreadable"] += 1
+                continue
+            found["old"] += 1
+            if write:
+                # Only if it is unchanged, or a result that a worker recorded meanwhile would be lost.
+                page.append(UpdateOne({"_id": document["_id"], field: sealed}, {"$set": {field: sealer.seal(plain)}}))
+                size += len(sealed)
+        if len(page) >= _PAGE_VALUES or size >= _PAGE_BYTES:
+            found["resealed"] += (await collection.bulk_write(page, ordered=False)).modified_count
+            page, size = [], 0
+    if page:
+        found["resealed"] += (await collection.bulk_write(page, ordered=False)).modified_count
+    return found
