@@ -48,4 +48,4 @@ class WeComAction(Action[ArgumentsT]):
 
 
 def _until_there_is_room(error: OverQuota) -> NotYet:
-    return NotYet(error.code, error.message, error.retry_after_ms or 0, _MOST_WAITS)
+    return NotYet(error.code, f"room under WeCom's limit on {error.what}", error.retry_after_ms or 0, _MOST_WAITS)

@@ -14,7 +14,7 @@ from adapters import tracing
 from adapters.amqp.consumer import Consumer
 from adapters.background import report
 from adapters.services import Services
-from bridge import api, wecom
+from bridge import api, gateway, wecom
 from bridge.health import health_router
 from genjin.errors import Conflict, GenjinError, InvalidInput, NotFound, TooLarge
 from genjin.jsondata import JsonObject
@@ -28,7 +28,7 @@ def make_app(services: Services, consumer: Consumer) -> ASGIApp:
         oldest = consumer.oldest_unsettled_s
         return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY_S, "oldestUnsettledSeconds": round(oldest, 3)}
 
-    app = bare_app(wecom.router, api.router, health_router(services, queue_checks))
+    app = bare_app(wecom.router, gateway.router, api.router, health_router(services, queue_checks))
     app.state.services = services
     return _traced(app) if tracing.is_on() else app
 

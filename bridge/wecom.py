@@ -7,8 +7,12 @@ from starlette.responses import PlainTextResponse, Response
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.wecom.callbacks import answer_url_check, read_callback
+from adapters.wecom.events import KF_DOORBELL, KF_TOKEN
+from adapters.wecom.kf_accounts import KfAccounts
+from adapters.wecom.transfers import came_by_transfer
 from bridge.body import read_body
 from genjin.errors import NotFound
+from genjin.events import key_text
 
 
 async def _receive(request: Request) -> Response:
@@ -19,6 +23,11 @@ async def _receive(request: Request) -> Response:
     if request.method != "POST":
         return PlainTextResponse(answer_url_check(app, request.query_params))
     events = read_callback(app, request.query_params, await read_body(request))
+    for event in events:
+        if event.type == "friend.added":
+            event.data["transferred"] = await came_by_transfer(services, workspace, event)
+        elif event.type == KF_DOORBELL and (account := key_text(event.data.get("OpenKfId"))):
+            await services.get(KfAccounts).ring(workspace, account, event.time, event.private.get(KF_TOKEN))
     await services.get(Inbox).store(workspace, events)
     return Response()
 

@@ -16,10 +16,11 @@ from adapters.mongo.indexes import make_indexes
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.temporal import Temporal
-from engine import retention, sweeps
+from engine import kf, retention, sweeps
 from engine.reconciler import Reconciler
 from engine.router import Router
 from engine.starter import Starter
+from engine.welcome_media import upload_welcome_media
 from workers.process import run_process, until_it_works
 from workflows.entry import WORKFLOWS
 
@@ -104,6 +105,8 @@ def _start_loops(services: Services, stop: asyncio.Event, *, routing: bool) -> T
     loops.spawn(forever("reconcile", reconciler.repair_effects, pause=2))
     loops.spawn(forever("retention", partial(retention.purge_in_turn, services), pause=60))
     loops.spawn(until_it_works("sweeps", partial(sweeps.schedule_sweeps, services), stop))
+    loops.spawn(kf.read_accounts(services))
+    loops.spawn(forever("welcome_media", partial(upload_welcome_media, services), pause=20))
     for lane in LANES:
         loops.spawn(forever("start", partial(services.get(Starter).start_waiting, lane)))
         if routing and lane != "jobs":

@@ -10,7 +10,7 @@ from pymongo import ReturnDocument
 from adapters.clock import now_ms
 from adapters.mongo.connection import STORED_FORMAT, Collection, Mongo
 from adapters.services import Service, Services
-from genjin.durations import SECOND, format_duration
+from genjin.durations import SECOND
 from genjin.errors import RetryableError
 from genjin.times import from_ms
 
@@ -23,8 +23,8 @@ class OverQuota(RetryableError):
     def __init__(self, what: str, wait_ms: int) -> None:
         # Those who wait would otherwise all come back in the same instant.
         wait_ms += random.randrange(_TRAVEL_MS)
-        message = f"waiting {format_duration(-(-wait_ms // SECOND) * SECOND)} to stay within WeCom's limit on {what}"
-        super().__init__("rate_limit", message, retry_after_ms=wait_ms)
+        super().__init__("rate_limit", f"WeCom's limit on {what} is reached", retry_after_ms=wait_ms)
+        self.what = what
 
 
 @dataclass(slots=True)
