@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from adapters.clock import now_ms
-from cli.sandbox import customer_messages
+from cli.sandbox import contacts, customer_messages, gateway, kf, staff_messages
 from cli.sandbox.company import SECRET, Company, Refusal, new_id, require
 from cli.sandbox.controls import Controls
 from genjin.durations import SECOND
@@ -19,7 +19,7 @@ from genjin.errors import GenjinError, InvalidInput
 from genjin.jsondata import JsonObject, explain, parse_json
 
 _TOKEN_SECONDS = 7200
-_READS = {"settings", "received", "tasks", "calls", "callbacks"}
+_READS = {"settings", "received", "tasks", "calls", "callbacks", "cards"}
 _CONTROLS = {name for name in vars(Controls) if not name.startswith("_")} - {"close"}
 
 
@@ -33,8 +33,11 @@ def _issue_token(company: Company, body: JsonObject) -> JsonObject:
 _CALLS: dict[str, Callable[[Company, JsonObject], JsonObject]] = {
     "gettoken": _issue_token,
     **customer_messages.CALLS,
+    **contacts.CALLS,
+    **staff_messages.CALLS,
+    **kf.CALLS,
 }
-_WITHOUT_TOKEN = {"gettoken"}
+_WITHOUT_TOKEN = {"gettoken", "webhook/send"}
 
 
 class Sandbox(Controls):
@@ -46,6 +49,8 @@ class Sandbox(Controls):
         try:
             if area == "cgi-bin" and name in _CALLS:
                 response = await self._api(name, request)
+            elif area == "gateway":
+                response = await self._gateway(request)
             elif area == "sandbox" and name in (_CONTROLS if request.method == "POST" else _READS):
                 response = await self._control(name, request)
             else:
@@ -81,7 +86,16 @@ class Sandbox(Controls):
             answer = {"errcode": 40058, "errmsg": "a parameter is missing or of the wrong type"}
         # Someone may point real settings at the sandbox, and the record is kept in a file.
         body.pop("corpsecret", None)
-        outcome = {"errcode": answer["errcode"], "lost": bool(fault.get("lose"))}
+        return await self._answer(path, body, fault, answer["errcode"], answer)
+
+    async def _gateway(self, request: Request) -> Response:
+        body = await _arguments(request)
+        fault, token = self._fault_for("gateway", body), request.headers.get("WECOM-TOKEN")
+        answer = {"code": fault["errcode"]} if fault.get("errcode") else gateway.answer(self.company, token, body)
+        return await self._answer("gateway", body, fault, answer["code"], answer)
+
+    async def _answer(self, path: str, body: JsonObject, fault: JsonObject, code: int, answer: JsonObject) -> Response:
+        outcome = {"errcode": code, "lost": bool(fault.get("lose"))}
         self.company.append("calls", {"path": path, "body": body, "at": now_ms(), **outcome})
         if fault.get("delay"):
             await asyncio.sleep(fault["delay"])

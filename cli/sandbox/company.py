@@ -80,14 +80,22 @@ class Company:
         return str(self.followers(customer).get(employee.lower(), {}).get("status", "removed"))
 
     def hire(self, employee: str) -> None:
-        if not self.employs(employee):
+        if not self.table("employees").get(employee.lower()):
             self.put("employees", employee.lower(), True)
 
     def employs(self, employee: str) -> bool:
-        return bool(self.table("employees").get(employee.lower()))
+        """Anyone who has not left, so that a flow may name a manager without further set-up."""
+        return bool(self.table("employees").get(employee.lower(), True))
 
     def deliver(self, to: str, via: str, sender: str | None, text: str, **more: Any) -> None:
-        message = {"to": to, "via": via, "from": sender, "text": text, "attachments": [], "at": self.now()} | more
+        message: JsonObject = {
+            "to": to,
+            "via": via,
+            "from": sender,
+            "text": text,
+            "attachments": [],
+            "at": self.now(),
+        } | more
         self.append("received", message)
         self.append(f"received/{to}", message)
         if self._on_message:

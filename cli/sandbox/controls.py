@@ -1,14 +1,14 @@
 """What people do in the sandbox, and what can be read from it. Those that call back give the bridge's status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 from adapters.clock import now_ms
 from adapters.wecom.wire import Connections
-from cli.sandbox import callbacks, customer_messages
+from cli.sandbox import callbacks, contacts, customer_messages
 from cli.sandbox.company import CORP_ID, Company, app_settings, new_id
-from genjin.durations import SECOND
+from genjin.durations import MINUTE, SECOND
 from genjin.jsondata import JsonObject
 
 
@@ -92,6 +92,61 @@ class Controls:
         """A customer who came by an acquisition link writes for the first time."""
         ids = {"UserID": employee, "ExternalUserID": customer, "LinkId": "sandbox-link"}
         return await self.event({"Event": "customer_acquisition", "ChangeType": "customer_start_chat", **ids})
+
+    async def remove_employee(self, employee: str) -> int:
+        self.company.put("employees", employee.lower(), False)
+        return await self.event({"Event": "change_contact", "ChangeType": "delete_user", "UserID": employee})
+
+    async def transfer(self, employee: str, customer: str, to: str, refused: bool = False, times: int = 1) -> int:
+        """End a transfer, begun through the API or not. The new employee's event comes first: the harder order."""
+        company, status = self.company, contacts.REFUSED if refused else contacts.DONE
+        for key, begun in company.table("transfers").items():
+            if begun["customer"] == customer and begun["status"] == contacts.WAITING:
+                company.put("transfers", key, begun | {"status": status})
+        if refused:
+            return await self._contact_event("transfer_fail", to, customer, times, FailReason="customer_refused")
+        company.relate(employee, customer, status="removed")
+        company.relate(to, customer, status="friend", add_way=202, createtime=now_ms() // SECOND)
+        await self._contact_event("add_external_contact", to, customer, times)
+        return await self._contact_event("del_external_contact", employee, customer, times, Source="DELETE_BY_TRANSFER")
+
+    async def change_group(self, group: str, join: Sequence[str] = (), leave: Sequence[str] = ()) -> int:
+        self.company.put("groups", group, True)
+        changed, status = {"Event": "change_external_chat", "ChatId": group, "ChangeType": "update"}, 0
+        for detail, members in (("add_member", join), ("del_member", leave)):
+            if members:
+                listed = {"MemChangeCnt": len(members), "MemChangeList": {"Item": list(members)}}
+                status = await self.event(changed | {"UpdateDetail": detail} | listed)
+        return status
+
+    async def dismiss_group(self, group: str) -> int:
+        self.company.put("groups", group, False)
+        return await self.event({"Event": "change_external_chat", "ChatId": group, "ChangeType": "dismiss"})
+
+    def add_tag(self, name: str, group: str = "标签") -> str:
+        self.company.put("tags", tag_id := new_id("et"), {"tag_name": name, "group_name": group})
+        return tag_id
+
+    async def click(self, employee: str, task_id: str, choice: str) -> int:
+        clicked = {"EventKey": choice, "TaskId": task_id, "CardType": "button_interaction"}
+        return await self.event({"Event": "template_card_event", "FromUserName": employee, **clicked})
+
+    def cards(self) -> dict[str, JsonObject]:
+        """By task id. `closedAs` is the text that has replaced a card's buttons."""
+        return self.company.table("cards")
+
+    async def kf_write(
+        self, customer: str, text: str, account: str = "wk1", human: bool = False, times: int = 1
+    ) -> int:
+        """A customer writes to customer service. With `human`, an agent has taken the conversation."""
+        company, token = self.company, new_id("kf")
+        company.put("kf_accounts", account, True)
+        company.put("kf_tokens", token, company.now() + 10 * MINUTE)
+        company.put(f"kf_chats/{account}", customer, {"at": company.now(), "answers": 0, "human": human})
+        sent = {"msgid": new_id("from"), "send_time": now_ms() // SECOND, "origin": 3, "external_userid": customer}
+        company.append(f"kf_messages/{account}", sent | {"msgtype": "text", "text": {"content": text}})
+        doorbell = {"Event": "kf_msg_or_event", "FromUserName": None, "Token": token, "OpenKfId": account}
+        return await self.event(doorbell, times)
 
     async def _contact_event(self, change: str, employee: str, customer: str, times: int, **more: str | None) -> int:
         ids = {"UserID": employee, "ExternalUserID": customer}

@@ -36,7 +36,7 @@ def attachment_of(company: Company, given: JsonObject) -> JsonObject:
     require(kind in _NEEDS and all(given.get(kind, {}).get(field) for field in _NEEDS[kind]), 41064)
     shown: JsonObject = {"kind": kind, **given[kind]}
     if media_id := shown.get("media_id") or shown.get("pic_media_id"):
-        media = company.table("media").get(media_id)
+        media = company.table("media").get(media_id, {})
         require(media and company.now() - media["at"] < _MEDIA_MS, 40007)
         shown |= {"name": media["name"], "size": media["size"]}
     return shown
@@ -58,7 +58,7 @@ def upload(company: Company, body: JsonObject) -> JsonObject:
 
 
 def send_welcome(company: Company, body: JsonObject) -> JsonObject:
-    code = company.table("welcome_codes").get(body["welcome_code"])
+    code = company.table("welcome_codes").get(body["welcome_code"], {})
     require(code and company.now() - code["at"] <= _WELCOME_MS, 41050)
     require(not code["used"], 41051)
     message = _message(company, body)
