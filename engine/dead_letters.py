@@ -1,11 +1,12 @@
 """Listing and redriving dead letters. A listing never shows a message's bytes, which may hold secrets."""
 
 from dataclasses import asdict, dataclass
+from typing import get_args
 
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.connection import Document
-from adapters.mongo.dead_letters import DeadLetters
+from adapters.mongo.dead_letters import DeadLetters, Kind
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.sealing import Sealer
@@ -31,8 +32,10 @@ class LetterFilter:
 
 
 def _query(workspace: str, wanted: LetterFilter) -> Document:
+    if wanted.kind not in (None, *get_args(Kind)):
+        raise InvalidInput(f"{wanted.kind!r} is not a kind of dead letter: use one of {', '.join(get_args(Kind))}")
     equal = {"_id": wanted.id, "kind": wanted.kind, "type": wanted.type}
-    query = {"workspace": workspace, "status": "open"} | {name: value for name, value in equal.items() if value}
+    query = {"workspace": workspace, "status": "open"} | {n: value for n, value in equal.items() if value is not None}
     return query | between("at", wanted.since, wanted.until)
 
 
@@ -58,16 +61,19 @@ async def dead_letter_body(services: Services, workspace: str, letter_id: str, *
         return services.get(Sealer).open(letter["body"])
     if letter["kind"] == "event":
         stored = await services.get(Inbox).collection.find_one({"_id": letter_id})
-        return str(stored["data"]).encode() if stored else b""
-    instances = services.get(Instances)
-    row = await instances.get(letter_id)
-    return instances.whole_trigger(row).private["message"].encode() if row else b""
+        text = stored["data"] if stored else None
+    else:
+        row = await services.get(Instances).get(letter_id)
+        text = services.get(Instances).whole_trigger(row).private["message"] if row and row.get("private") else None
+    if text is None:
+        raise NotFound(f"the message of the dead letter {letter_id} is past retention")
+    return str(text).encode()
 
 
 async def redrive(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> JsonObject:
     """`{matched, changed, refused}`. A job goes on at the step that failed, under the same idempotency key."""
     letters, query = services.get(DeadLetters).collection, _query(workspace, wanted)
-    if wanted.id:
+    if wanted.id is not None:
         await _letter(services, workspace, wanted.id)
     if dry_run:
         return {"matched": await letters.count_documents(query), "changed": 0, "refused": []}
@@ -104,7 +110,7 @@ async def _redrive(services: Services, letter: Document, by: str) -> None:
 
 async def _letter(services: Services, workspace: str, letter_id: str) -> Document:
     query = _query(workspace, LetterFilter(id=letter_id))
-    letter: Document | None = await services.get(DeadLetters).collection.find_one(query) if letter_id else None
+    letter: Document | None = await services.get(DeadLetters).collection.find_one(query)
     if letter is None:
         raise NotFound(f"the workspace {workspace} has no open dead letter {letter_id}")
     return letter

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog, LiveFlows
@@ -14,6 +14,7 @@ from engine.paging import between, page
 from engine.reconciler import release_paused
 from genjin.check import LoadedFlow, load_flows
 from genjin.definition import Flow
+from genjin.diff import diff_flows
 from genjin.errors import Conflict, InvalidInput, NotFound
 from genjin.jsondata import JsonObject
 from genjin.times import format_time, to_ms
@@ -33,7 +34,7 @@ async def publish(services: Services, workspace: str, texts: Mapping[str, str], 
             for item, (flow, exists) in zip(changed, numbered, strict=True)
         ]
         flows = {flow.name: flow for flow, _ in numbered}
-        if not flows or (all(stored) and await catalog.replace(workspace, _with_flows(live, flows))):
+        if not flows or (all(stored) and await _make_live(catalog, workspace, live, flows)):
             break
     for flow in flows.values():
         await services.get(Audit).add(workspace, by, "publish", flow=flow.name, detail=f"version {flow.version}")
@@ -46,6 +47,14 @@ async def publish(services: Services, workspace: str, texts: Mapping[str, str], 
         }
         for item in loaded
     ]
+
+
+async def _make_live(catalog: Catalog, workspace: str, live: LiveFlows, flows: dict[str, Flow]) -> bool:
+    for name in flows.keys() & live.flows.keys():
+        # A rollback returns to this. The number before may be one that was itself rolled back, or was never live.
+        version = {"workspace": workspace, "name": name, "version": flows[name].version}
+        await catalog.collection.update_one(version, {"$set": {"replaced": live.flows[name].version}})
+    return await catalog.replace(workspace, _with_flows(live, flows))
 
 
 def _is_live(flow: Flow, live: LiveFlows) -> bool:
@@ -132,14 +141,47 @@ async def _running(services: Services, workspace: str, **only: str) -> dict[str,
     return counts
 
 
+async def diff_drafts(services: Services, workspace: str, texts: Mapping[str, str]) -> list[JsonObject]:
+    """What publishing the files would change. `from` is None for a new flow, and `to` is None for a draft."""
+    live = await services.get(Catalog).of(workspace)
+    loaded = await asyncio.to_thread(load_flows, texts, others=live.flows)
+    return [
+        await _diff(services, workspace, live.flows.get(item.flow.name), item.flow) | {"to": None} for item in loaded
+    ]
+
+
+async def diff_versions(
+    services: Services, workspace: str, name: str, old: int | None = None, new: int | None = None
+) -> JsonObject:
+    """By default `new` is the live version, and `old` the one that it replaced."""
+    catalog, live = services.get(Catalog), await live_flow(services, workspace, name)
+    after = live if new is None else await catalog.flow(workspace, name, new)
+    before = await catalog.flow(workspace, name, old or await _replaced_by(catalog, workspace, after))
+    return await _diff(services, workspace, before, after)
+
+
+async def _diff(services: Services, workspace: str, old: Flow | None, new: Flow) -> JsonObject:
+    running = (await _running(services, workspace, flow=new.name)).get(new.name, {})
+    return {
+        "flow": new.name,
+        "from": old.version if old else None,
+        "to": new.version,
+        "changes": [asdict(change) | {"text": str(change)} for change in (diff_flows(old, new) if old else ())],
+        "versions": [{"version": version, "running": count} for version, count in sorted(running.items())],
+    }
+
+
+async def _replaced_by(catalog: Catalog, workspace: str, flow: Flow) -> int:
+    replaced: int | None = (await catalog.version(workspace, flow.name, flow.version or 0)).get("replaced")
+    if replaced is None:
+        raise Conflict(f"{flow.name} had no live version before version {flow.version}")
+    return replaced
+
+
 async def rollback(services: Services, workspace: str, name: str, version: int | None = None, *, by: str) -> JsonObject:
-    """New instances start on `version`, by default the one before the live one. Running ones keep theirs."""
-    catalog = services.get(Catalog)
-    was = (await live_flow(services, workspace, name)).version or 0
-    earlier = [stored["version"] for stored in await catalog.versions(workspace, name) if stored["version"] < was]
-    if version is None and not earlier:
-        raise Conflict(f"{name} has no version before {was}")
-    version = earlier[-1] if version is None else version
+    """New instances start on `version`, by default the one that the live one replaced. Others keep theirs."""
+    catalog, current = services.get(Catalog), await live_flow(services, workspace, name)
+    was, version = current.version, await _replaced_by(catalog, workspace, current) if version is None else version
     flow, source = await catalog.flow(workspace, name, version), await catalog.version(workspace, name, version)
 
     def change(live: LiveFlows) -> LiveFlows:
@@ -177,7 +219,7 @@ async def set_paused(services: Services, workspace: str, name: str | None, pause
 
 async def _change(services: Services, workspace: str, change: Callable[[LiveFlows], LiveFlows]) -> None:
     catalog = services.get(Catalog)
-    while not await catalog.replace(workspace, change(await catalog.of(workspace))):
+    while not await catalog.replace(workspace, await asyncio.to_thread(change, await catalog.of(workspace))):
         pass
 
 

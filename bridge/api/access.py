@@ -3,7 +3,9 @@
 A route takes one of `Reader`, `Sender`, `Manager` and `Admin`, and acts in that caller's workspace alone.
 """
 
+import codecs
 from collections.abc import Callable, Coroutine
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -11,19 +13,29 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.types import Message
 
 from adapters.api_tokens import ApiTokens, BadToken, Caller, Right
 from adapters.services import Services
 from bridge.body import read_body
 from genjin.errors import GenjinError, InvalidInput
+from genjin.jsondata import parse_json
+from genjin.problems import InvalidFile
 
 _BEARER = HTTPBearer(bearerFormat="JWT", description="Made by `genjin token`.", auto_error=False)
 
 
+class FileProblem(BaseModel):
+    file: str
+    line: int
+    message: str
+    fix: str | None
+
+
 class Problem(BaseModel):
     error: str
+    problems: list[FileProblem] = Field(default=[], description="Every mistake, when flow files are refused.")
 
 
 class Forbidden(GenjinError):
@@ -39,7 +51,13 @@ class _GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             try:
                 request.state.caller = await _authenticate(request)
-                return await handle(_replaying(request, await read_body(request)))
+                body = await read_body(request)
+                if body and self.body_field:
+                    # FastAPI's own parser lets through broken Unicode, which MongoDB cannot store.
+                    parse_json(body.removeprefix(codecs.BOM_UTF8), "the request's body")
+                return await handle(_replaying(request, body))
+            except InvalidFile as error:
+                return JSONResponse({"error": str(error), "problems": [asdict(each) for each in error.problems]}, 400)
             except BadToken as error:
                 return JSONResponse({"error": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
             except Forbidden as error:
