@@ -1,0 +1,81 @@
+"""List and redrive what could not be read, routed or done."""
+
+import sys
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from adapters.services import Services
+from cli.bulk import All, DryRun, change
+from cli.filters import Since, Until, not_blank, period, text_option
+from cli.listing import Limit, print_listing
+from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
+from cli.output import say
+from cli.project import operator, project_settings, run_with_services
+from engine.dead_letters import LetterFilter, dead_letter_body, list_dead_letters, redrive
+
+command = typer.Typer()
+
+_Kind = Annotated[
+    Literal["message", "job", "event"] | None,
+    typer.Option(help="A message that could not be read, a job that failed, or an event that could not be routed."),
+]
+_Type = Annotated[str | None, text_option("Only this type, such as requestUrl.", "--type", metavar="NAME")]
+
+
+@command.command("list")
+def _list(
+    kind: _Kind = None,
+    of_type: _Type = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = None,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: Json = False,
+) -> None:
+    """List dead letters with their reasons, oldest first."""
+
+    async def show(services: Services) -> None:
+        first, last = period(services.settings, workspace, since, until)
+        wanted = LetterFilter(kind=kind, type=of_type, since=first, until=last)
+        read_page = partial(list_dead_letters, services, workspace, wanted)
+        await print_listing(read_page, ("id", "at", "kind", "type", "reason"), limit=limit, as_json=as_json)
+
+    run_with_services(show)
+
+
+@command.command("redrive")
+def _redrive(
+    letter: Annotated[str | None, typer.Argument(metavar="[ID]", callback=not_blank)] = None,
+    kind: _Kind = None,
+    of_type: _Type = None,
+    since: Since = None,
+    until: Until = None,
+    everything: All = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: Json = False,
+) -> None:
+    """Try dead letters again, by id or by filter."""
+    first, last = period(project_settings(), workspace, since, until)
+    change(
+        lambda services, wanted, dry: redrive(services, workspace, wanted, by=operator(), dry_run=dry),
+        LetterFilter(id=letter, kind=kind, type=of_type, since=first, until=last),
+        words=("Redrive", "Redrove", "dead letter"),
+        everything=everything,
+        dry_run=dry_run,
+        yes=yes,
+        as_json=as_json,
+    )
+
+
+@command.command("body")
+def _body(letter: Annotated[str, typer.Argument(metavar="ID")], workspace: Workspace = DEFAULT_WORKSPACE) -> None:
+    """Print the message itself. It may hold secrets, so this is audited."""
+    body = run_with_services(lambda services: dead_letter_body(services, workspace, letter, by=operator()))
+    if sys.stdout.isatty():
+        say(body.decode(errors="backslashreplace"))
+    else:
+        sys.stdout.buffer.write(body)

@@ -1,0 +1,50 @@
+"""Compare a file with the live version, or two versions of a flow.
+
+`genjin diff FILE` shows what publishing it would change. `genjin diff FLOW [FROM [TO]]` compares versions: TO
+defaults to the live one, and FROM to the one before it.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli.filters import LARGEST_NUMBER
+from cli.flow_files import is_flow_file
+from cli.options import DEFAULT_WORKSPACE, Json, Workspace
+from cli.output import counted, one_line, print_json, say
+from cli.project import run_with_services
+from cli.publishing import read_flows
+from engine.publishing import diff_drafts, diff_versions
+from genjin.jsondata import JsonObject
+
+
+def command(
+    subject: Annotated[str, typer.Argument(metavar="FILE|FLOW", help="A flow file, a folder, or a flow's name.")],
+    old: Annotated[int | None, typer.Argument(metavar="[FROM]", min=1, max=LARGEST_NUMBER)] = None,
+    new: Annotated[int | None, typer.Argument(metavar="[TO]", min=1, max=LARGEST_NUMBER)] = None,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: Json = False,
+) -> None:
+    if old is None and (Path(subject).exists() or is_flow_file(Path(subject))):
+        texts = read_flows([Path(subject)])
+        differences = run_with_services(lambda services: diff_drafts(services, workspace, texts))
+    else:
+        differences = [run_with_services(lambda services: diff_versions(services, workspace, subject, old, new))]
+    if as_json:
+        print_json(differences)
+        return
+    for difference in differences:
+        _print(difference)
+
+
+def _print(difference: JsonObject) -> None:
+    new = f"version {difference['to']}" if difference["to"] else "the file"
+    if difference["from"] is None:
+        say(f"{difference['flow']}: {new} is the first, so there is nothing to compare it with")
+        return
+    say(f"{difference['flow']}: version {difference['from']} -> {new}")
+    for line in [change["text"] for change in difference["changes"]] or ["no change"]:
+        say(f"  {one_line(line)}")
+    remaining = [f"{counted(each['count'], 'instance')} on version {each['version']}" for each in difference["running"]]
+    say(f"Still running, and not affected by a publish: {', '.join(remaining) or 'none'}")

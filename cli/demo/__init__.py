@@ -1,0 +1,1 @@
+"""`genjin demo`: a small project, and a story played against it."""
