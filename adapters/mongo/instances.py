@@ -78,6 +78,7 @@ class Instances(Service):
         IndexModel(["customer", "workspace"], partialFilterExpression={"customer": {"$exists": True}}),
         IndexModel(["workspace", "kind", "createdAt", "_id"]),
         IndexModel(["workspace", "kind", "status", "flow", "createdAt", "_id"]),
+        IndexModel(["customer", "workspace", "status", "createdAt", "_id"]),
         IndexModel(["workspace", "step", "status", "createdAt", "_id"]),
         IndexModel(["workspace", "version", "flow", "createdAt", "_id"]),
         IndexModel(["checkAt"], partialFilterExpression=_OPEN),
