@@ -1,0 +1,129 @@
+"""The rows that compare genjin with itself: idle with loaded, and small with large."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+
+import psutil
+from bson import Timestamp
+
+from adapters.clock import now_ms
+from adapters.mongo.connection import Collection, Document, Mongo
+from adapters.mongo.inbox import Inbox
+from adapters.mongo.instances import Instances
+from adapters.mongo.ledger import Ledger
+from benchmarks.compared import Sample, flows, reach, run_welcomes, scaled, see, warm_up, welcomed
+from benchmarks.contenders import Genjin, call_step
+from benchmarks.cpu import Meter, settle
+from benchmarks.load import callback_request, new_keys
+from genjin.events import Event
+
+IDLE, LOADED, SMALL, LARGE = "idle", "loaded", "small", "large"
+
+WELCOMES = 200
+QUEUED_JOBS = ENROLLED = 5000
+HANGING = 100
+"""As many jobs, and as many flows on the welcomes' own lane."""
+SLEEPING = 2000
+INSTANCES, EVENTS, OTHER_FLOWS = 2000, 5000, 20
+GROWTH = 10
+
+Samples = AsyncIterator[tuple[str, Sample]]
+
+
+async def _paced_welcomes(genjin: Genjin, count: int) -> list[float]:
+    """A welcome that never comes in time fails the row."""
+    keys, sink = new_keys(count), genjin.sink
+    await genjin.load.pace(keys, [callback_request(key) for key in keys], lambda key: sink.issue([key]))
+    await see(lambda: welcomed(genjin, keys), count, "welcomes")
+    return [sink.welcomed[key] * 1000 for key in keys]
+
+
+async def isolation(genjin: Genjin, scale: float, rounds: int) -> Samples:
+    sink, count = genjin.sink, scaled(WELCOMES, scale)
+    hang = call_step(sink.hanging_url, "hang")
+    await genjin.publish({"hang": ("host.hangs", [hang]), "campaign": ("campaign.joined", [call_step(sink.url, 0)])})
+    await warm_up(genjin, run_welcomes)
+    meter = Meter(genjin.pids)
+    yield IDLE, Sample(events=count, latencies_ms=await _paced_welcomes(genjin, count), cpu_ms=meter.ms_each(count))
+
+    hanging, queued, enrolled = (new_keys(scaled(size, scale)) for size in (HANGING, QUEUED_JOBS, ENROLLED))
+    await genjin.load.flood(genjin.event(key, "host.hangs") for key in hanging)
+    await genjin.enqueue({key: f"{sink.hanging_url}/call/{key}/job" for key in hanging})
+    await genjin.enqueue({key: f"{sink.url}/call/{key}/job" for key in queued})
+    enrolments = [
+        Event(id=key, type="campaign.joined", time=now_ms(), data={"customerId": key}, only_flow="campaign")
+        for key in enrolled
+    ]
+    await genjin.services.get(Inbox).store("default", enrolments)
+
+    def called(keys: list[str]) -> int:
+        return sum(key in sink.calls for key in keys)
+
+    await see(lambda: sum(map(bool, (sink.hung, called(queued), called(enrolled)))), 3, "loads under way")
+    meter = Meter(genjin.pids)
+    waits = await _paced_welcomes(genjin, count)
+    jobs_left, enrolled_left = len(queued) - called(queued), len(enrolled) - called(enrolled)
+    note = (
+        f"at the end {jobs_left:,} of {len(queued):,} jobs and {enrolled_left:,} of {len(enrolled):,} enrolments "
+        f"were still waiting, and {sink.hung:,} calls had gone to the hanging host"
+    )
+    lasted = bool(jobs_left and enrolled_left)
+    yield LOADED, Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count), note=note, valid=lasted)
+
+
+async def memory(genjin: Genjin, scale: float, rounds: int) -> Samples:
+    await genjin.publish({"sleep": ("trial.began", [{"delay": "3d"}, call_step(genjin.sink.url, 0)])})
+    rows, began, sleeping = genjin.services.get(Instances).collection, time.time(), 0
+    asleep = {"flow": "sleep", "open": True, "queue": {"$exists": False}, "nextTimerAt": {"$gt": now_ms()}}
+    for name, size in ((SMALL, scaled(SLEEPING, scale)), (LARGE, GROWTH * scaled(SLEEPING, scale))):
+        added, meter = size - sleeping, Meter(genjin.pids)
+        await genjin.load.flood(genjin.event(key, "trial.began") for key in new_keys(added))
+        await reach(lambda: rows.count_documents(asleep), size, "sleeping instances", poll=2)
+        await reach(lambda: genjin.count(began, "Running"), size, "running workflows", poll=1)
+        await settle(genjin.pids)
+        sleeping, megabytes = size, psutil.Process(genjin.pids["worker"]).memory_info().rss / 10**6
+        yield name, Sample(events=size, value=megabytes, cpu_ms=meter.ms_each(added), note=f"{size:,} sleeping")
+
+
+async def _fill(collection: Collection, size: int, copy: Callable[[Document], Document]) -> None:
+    original, missing = await collection.find_one(), size - await collection.count_documents({})
+    assert original, f"{collection.name} has nothing to copy"
+    for done in range(0, missing, 5000):
+        await collection.insert_many([original | copy(original) for _ in range(min(5000, missing - done))])
+
+
+def _another_instance(row: Document) -> Document:
+    customer = f"wm{secrets.token_hex(15)}"
+    return {"_id": secrets.token_hex(10), "id": f"default:{row['flow']}:{customer}", "customer": customer}
+
+
+def _another_event(event: Document) -> Document:
+    names = {name: secrets.token_hex(16) for name in ("_id", "id", "customer")}
+    return names | {"position": Timestamp(0, 0), "tokens": [secrets.randbits(60) for _ in event["tokens"]]}
+
+
+def _another_effect(entry: Document) -> Document:
+    return {"_id": f"{secrets.token_hex(10)}-{entry['_id'].partition('-')[2]}"}
+
+
+async def growth(genjin: Genjin, scale: float, rounds: int) -> Samples:
+    """The copied instances have ended: the reconciler would start a workflow for an open one."""
+    await flows(genjin, scale / 10)
+    services, published = genjin.services, 0
+    for name, times in ((SMALL, 1), (LARGE, GROWTH)):
+        instances, events, others = (times * scaled(size, scale) for size in (INSTANCES, EVENTS, OTHER_FLOWS))
+        steps = [call_step(genjin.sink.url, "other")]
+        await genjin.publish({f"other{n}": (f"other.kind{n}", steps) for n in range(published, others)})
+        published = others
+        await _fill(services.get(Instances).collection, instances, _another_instance)
+        await _fill(services.get(Ledger).collection, 3 * instances, _another_effect)
+        await _fill(services.get(Inbox).collection, events, _another_event)
+        # Or the checkpoint of all this would fall inside a timing.
+        await services.get(Mongo).database.client.admin.command("fsync")
+        # The worker reads the new flows once, on its next event.
+        await flows(genjin, scale / 10)
+        note = f"from {instances:,} ended instances, {events:,} stored events and {others:,} other flows"
+        for _ in range(rounds):
+            run = await flows(genjin, scale)
+            yield name, Sample(events=run.events, value=run.value, cpu_ms=run.cpu_ms, note=note)

@@ -1,0 +1,1 @@
+"""The same work without genjin, behind the same HTTP routes and queue."""

@@ -1,0 +1,288 @@
+"""genjin and its baselines, each started on empty servers and removed with all that it left."""
+
+import asyncio
+import importlib.util
+import json
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import aio_pika
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from temporalio.client import Client
+
+from adapters.mongo.connection import Mongo
+from adapters.mongo.inbox import Inbox
+from benchmarks import postgres
+from benchmarks.baselines.calls import SETUP_VARIABLE, Setup
+from benchmarks.baselines.front import READY
+from benchmarks.load import Load, event_request, require
+from benchmarks.sink import Sink, serving
+from cli.sandbox.company import app_settings
+from cli.stack.process import ChildProcess
+from cli.stack.server import Server
+from cli.stack.servers import Stack
+from tests.support.system import System, running
+
+GENJIN, TEXTBOOK, DBOS = "genjin", "textbook", "dbos"
+LEAD = "lead.created"
+"""The event that starts the flow with three calls."""
+
+_ROOT = Path(__file__).parents[1]
+
+
+class Contender(ABC):
+    """Takes events, callbacks and jobs as genjin does, and calls `sink`."""
+
+    authorization = "none"
+
+    def __init__(self, stack: Stack, sink: Sink, port: int, queue: str, processes: dict[str, ChildProcess]) -> None:
+        self.sink, self.load = sink, Load(port)
+        self.results: list[dict[str, Any]] = []
+        self.warmed: set[object] = set()
+        self._amqp_url, self._queue, self._processes = stack.amqp_url, queue, processes
+        self._result_queue = f"{queue}-results"
+        self._watched: dict[str, Server | ChildProcess] = {**processes, "RabbitMQ": stack.rabbit}
+        self._channel: AbstractChannel
+
+    @property
+    def pids(self) -> dict[str, int]:
+        pids = {name: process.pid for name, process in self._watched.items()}
+        require(all(pids.values()), f"a process has stopped: {pids}")
+        return {name: pid for name, pid in pids.items() if pid}
+
+    def event(self, key: str, kind: str = LEAD) -> bytes:
+        return event_request(kind, key, self.authorization)
+
+    async def enqueue(self, urls: dict[str, str]) -> None:
+        """A job for each key, persistent and confirmed."""
+
+        async def publish(key: str, url: str) -> None:
+            handler = {"event": "called", "queue": self._result_queue, "data": {"key": key}}
+            body = json.dumps({"type": "requestUrl", "data": {"url": url, "resultHandler": handler}}).encode()
+            message = aio_pika.Message(body, message_id=key, delivery_mode=aio_pika.DeliveryMode.PERSISTENT)
+            await self._channel.default_exchange.publish(message, self._queue)
+
+        await asyncio.gather(*(publish(key, url) for key, url in urls.items()))
+
+    def kill(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async def take(message: AbstractIncomingMessage) -> None:
+            self.results.append(json.loads(message.body)["data"])
+            await message.ack()
+
+        async with await aio_pika.connect(self._amqp_url) as connection:
+            self._channel = await connection.channel()
+            results = await self._channel.declare_queue(self._result_queue, durable=True)
+            consumer = await results.consume(take)
+            try:
+                with closing(self.load):
+                    await self.load.connect()
+                    yield
+            finally:
+                self.kill()
+                await results.cancel(consumer)
+                for queue in (self._queue, self._result_queue):
+                    await self._channel.queue_delete(queue)
+
+    @abstractmethod
+    async def completed(self, since: float) -> int:
+        """How many of the workflows started since then have completed."""
+
+    @abstractmethod
+    async def last_completion(self, since: float) -> float:
+        """When the last of them did, by its store's own record, so that no polling is in the timing."""
+
+    @abstractmethod
+    async def kept(self, since: float) -> int:
+        """How many events it has stored since then."""
+
+
+class OnTemporal(Contender):
+    temporal: Client
+
+    def watch(self, stack: Stack, temporal: Client) -> None:
+        self.temporal = temporal
+        self._watched["Temporal"] = stack.temporal
+
+    async def count(self, since: float, status: str | None = None) -> int:
+        return (await self.temporal.count_workflows(_search(since, status))).count
+
+    async def completed(self, since: float) -> int:
+        return await self.count(since, "Completed")
+
+    async def last_completion(self, since: float) -> float:
+        runs = self.temporal.list_workflows(_search(since, "Completed"))
+        return max([run.close_time.timestamp() async for run in runs if run.close_time])
+
+    async def kept(self, since: float) -> int:
+        return await self.count(since)
+
+
+def _search(since: float, status: str | None) -> str:
+    started = f"StartTime >= '{datetime.fromtimestamp(since, UTC).isoformat()}'"
+    return f"{started} AND ExecutionStatus = '{status}'" if status else started
+
+
+class Genjin(OnTemporal):
+    def __init__(self, stack: Stack, sink: Sink, port: int, system: System) -> None:
+        super().__init__(
+            stack, sink, port, system.queue, {"worker": system.workers[0], "bridge/front": system.bridges[0]}
+        )
+        self.system, self.services = system, system.services
+        self.authorization = system.headers()["Authorization"]
+        self._watched["MongoDB"] = stack.mongo
+
+    async def publish(self, flows: dict[str, tuple[str, Sequence[dict[str, Any]]]]) -> None:
+        """Each flow's name, with its trigger and steps. All have a void, as real flows do, so the gate has work."""
+        texts = {}
+        for name, (on, steps) in flows.items():
+            trigger = {"on": on, "instanceKey": "customerId", "reenter": "never"}
+            numbered = [{"id": f"step{number}", **step} for number, step in enumerate(steps)]
+            texts[f"{name}.yaml"] = json.dumps({"trigger": trigger, "void": [{"on": "deal.won"}], "steps": numbered})
+        await self.system.publish(texts)
+
+    async def kept(self, since: float) -> int:
+        return await self.services.get(Inbox).collection.count_documents({"stored": {"$gte": int(since * 1000)}})
+
+
+def call_step(url: str, step: object) -> dict[str, Any]:
+    return {"action": "requestUrl", "with": {"url": f"{url}/call/${{{{ trigger.customerId }}}}/{step}"}}
+
+
+class Dbos(Contender):
+    _SINCE = "FROM dbos.workflow_status WHERE created_at >= %s"
+
+    def watch(self, server: postgres.Postgres, connection: Any) -> None:
+        self._connection = connection
+        self._watched["PostgreSQL"] = server.process
+
+    async def _value(self, query: str, since: float) -> int:
+        return int((await (await self._connection.execute(query, [int(since * 1000)])).fetchone())[0])
+
+    async def completed(self, since: float) -> int:
+        return await self._value(f"SELECT count(*) {self._SINCE} AND status = 'SUCCESS'", since)
+
+    async def last_completion(self, since: float) -> float:
+        return await self._value(f"SELECT max(completed_at) {self._SINCE}", since) / 1000
+
+    async def kept(self, since: float) -> int:
+        return await self._value(f"SELECT count(*) {self._SINCE}", since)
+
+
+@contextmanager
+def _empty_temporal(stack: Stack) -> Iterator[None]:
+    """Backlogs and timers go with the database, so that they cannot run during the next turn."""
+    stack.temporal.start()
+    try:
+        yield
+    finally:
+        stack.temporal.kill()
+        shutil.rmtree(stack.temporal.directory)
+
+
+@asynccontextmanager
+async def genjin(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
+    port = stack.ports.take()
+    with _empty_temporal(stack):
+        async with serving() as sink:
+            settings = {"workspaces": {"default": {"wecom": app_settings(sink.url)}}}
+            async with running(stack, folder, ports=[port], settings=settings) as system:
+                contender = Genjin(stack, sink, port, system)
+                contender.watch(stack, await system.temporal())
+                welcome = {"action": "sendWelcome", "with": {"text": "你好"}}
+                calls = [call_step(sink.url, step) for step in range(3)]
+                await contender.publish({"welcome": ("friend.added", [welcome]), "lead": (LEAD, calls)})
+                async with contender.connected():
+                    yield contender
+                await system.services.get(Mongo).database.command("dropDatabase")
+
+
+def _is_ready(process: ChildProcess) -> bool:
+    return READY in process.log_file.read_text()
+
+
+@contextmanager
+def _baseline(setup: Setup, folder: Path, commands: dict[str, list[str]]) -> Iterator[dict[str, ChildProcess]]:
+    env = os.environ | {SETUP_VARIABLE: json.dumps(asdict(setup))}
+    processes = {
+        name: ChildProcess(name, [sys.executable, "-m", *command], log_file=folder / f"{n}.log", env=env, cwd=_ROOT)
+        for n, (name, command) in enumerate(commands.items())
+    }
+    try:
+        for process in processes.values():
+            process.start()
+        for process in processes.values():
+            process.wait_until(partial(_is_ready, process))
+        yield processes
+    finally:
+        for process in processes.values():
+            process.kill()
+
+
+def _setup(stack: Stack, sink: Sink, store: str) -> Setup:
+    queue = f"baseline-{secrets.token_hex(4)}"
+    return Setup(store=store, amqp_url=stack.amqp_url, queue=queue, port=stack.ports.take(), sink_url=sink.url)
+
+
+@asynccontextmanager
+async def textbook(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
+    module = "benchmarks.baselines.textbook"
+    async with serving() as sink:
+        setup = _setup(stack, sink, stack.temporal_address)
+        commands = {"worker": [module, "worker"], "bridge/front": [module, "front"]}
+        with _empty_temporal(stack), _baseline(setup, folder, commands) as processes:
+            contender = OnTemporal(stack, sink, setup.port, setup.queue, processes)
+            contender.watch(stack, await Client.connect(stack.temporal_address))
+            async with contender.connected():
+                yield contender
+
+
+def dbos_lacks() -> str | None:
+    if importlib.util.find_spec("dbos") is None:
+        return "dbos is not installed: .venv/bin/pip install -c constraints.txt -e '.[bench]'"
+    if postgres.find_programs() is None:
+        return "PostgreSQL's initdb is not on PATH or in `pg_config --bindir`"
+    return None
+
+
+@asynccontextmanager
+async def dbos(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
+    import psycopg  # comes with dbos, which is optional
+
+    programs = postgres.find_programs()
+    assert programs
+    with tempfile.TemporaryDirectory() as data:
+        server = postgres.Postgres(programs, Path(data), stack.ports.take())
+        try:
+            server.start()
+            async with serving() as sink, await psycopg.AsyncConnection.connect(server.url, autocommit=True) as client:
+                setup = _setup(stack, sink, server.url)
+                with _baseline(setup, folder, {"worker": ["benchmarks.baselines.on_dbos"]}) as processes:
+                    contender = Dbos(stack, sink, setup.port, setup.queue, processes)
+                    contender.watch(server, client)
+                    async with contender.connected():
+                        yield contender
+        finally:
+            server.process.stop()
+
+
+CONTENDERS: dict[str, Callable[[Stack, Path], AbstractAsyncContextManager[Contender]]] = {
+    GENJIN: genjin,
+    TEXTBOOK: textbook,
+    DBOS: dbos,
+}
