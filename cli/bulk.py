@@ -35,7 +35,7 @@ def change(
     """`operation` is told whether it is a dry run. `words` are such as ("Cancel", "Cancelled", "instance")."""
     verb, done, noun = words
     is_filtered = any(
-        value not in (None, False) for name, value in asdict(wanted).items() if name not in ("id", "jobs")
+        value is not None and value is not False for name, value in asdict(wanted).items() if name not in ("id", "jobs")
     )
     if wanted.id is not None and (is_filtered or everything):
         raise InvalidInput("give an id or a filter, not both")
@@ -48,7 +48,7 @@ def change(
     def run(only_count: bool) -> JsonObject:
         return run_with_services(lambda services: operation(services, wanted, only_count))
 
-    result = run(dry_run or wanted.id is None)
+    result: JsonObject = run(dry_run or wanted.id is None)
     if wanted.id is None and result["matched"] and not dry_run:
         if yes:
             note(f"Found {counted(result['matched'], noun)}.")

@@ -24,6 +24,10 @@ def describe_failure(error: BaseException) -> str:
         return f"RabbitMQ does not answer, or refused the request: check amqp_url, {_START_IT}"
     if isinstance(error, UnicodeDecodeError):
         return f"a file is not {error.encoding.upper()} text: save it as UTF-8"
+    if isinstance(error, UnicodeEncodeError):
+        return "an argument is not UTF-8 text: check the terminal's encoding"
+    if isinstance(error, ModuleNotFoundError) and error.name in ("fcntl", "uvloop"):
+        return "this command needs Linux or macOS: on Windows, run it in WSL"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"unexpected {type(error).__name__}: {error}\nThis is a fault in genjin. GENJIN_TRACEBACK=1 shows where."

@@ -1,5 +1,6 @@
-"""Listing and redriving dead letters. A listing never shows a message's bytes, which may hold secrets."""
+"""Listing, redriving and discarding dead letters. A listing never shows a message's bytes, which may hold secrets."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 from typing import get_args
 
@@ -72,6 +73,24 @@ async def dead_letter_body(services: Services, workspace: str, letter_id: str, *
 
 async def redrive(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> JsonObject:
     """`{matched, changed, refused}`. A job goes on at the step that failed, under the same idempotency key."""
+    return await _change(services, workspace, wanted, _redrive, action="redrive", by=by, dry_run=dry_run)
+
+
+async def discard(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> JsonObject:
+    """`{matched, changed, refused}`. It leaves the listing, and nothing is run."""
+    return await _change(services, workspace, wanted, _discard, action="discard", by=by, dry_run=dry_run)
+
+
+async def _change(
+    services: Services,
+    workspace: str,
+    wanted: LetterFilter,
+    change: Callable[[Services, Document, str], Awaitable[None]],
+    *,
+    action: str,
+    by: str,
+    dry_run: bool,
+) -> JsonObject:
     letters, query = services.get(DeadLetters).collection, _query(workspace, wanted)
     if wanted.id is not None:
         await _letter(services, workspace, wanted.id)
@@ -79,17 +98,17 @@ async def redrive(services: Services, workspace: str, wanted: LetterFilter, *, b
         return {"matched": await letters.count_documents(query), "changed": 0, "refused": []}
     ids = [letter["_id"] async for letter in letters.find(query, {"_id": True})]
     chosen = ", ".join(f"{name}={value}" for name, value in asdict(wanted).items() if value) or "all"
-    await services.get(Audit).add(workspace, by, "redrive", detail=f"{len(ids)} dead letters: {chosen}")
+    await services.get(Audit).add(workspace, by, action, detail=f"{len(ids)} dead letters: {chosen}")
 
     async def one(letter_id: str) -> None:
         try:
-            await _redrive(services, await _letter(services, workspace, letter_id), by)
+            await change(services, await _letter(services, workspace, letter_id), by)
         except (InvalidInput, NotFound, Conflict) as error:
             raise Conflict(f"{letter_id}: {error}") from None
 
     result = await change_each(ids, one)
     if wanted.id and result["refused"]:
-        raise Conflict(f"cannot redrive {result['refused'][0]}")
+        raise Conflict(f"cannot {action} {result['refused'][0]}")
     return result
 
 
@@ -106,6 +125,13 @@ async def _redrive(services: Services, letter: Document, by: str) -> None:
     else:
         await services.get(Inbox).again(letter["_id"], "bulk", 0, tries=1)
     await services.get(DeadLetters).redriven(letter["_id"], begun)
+
+
+async def _discard(services: Services, letter: Document, by: str) -> None:
+    as_seen = {"_id": letter["_id"], "status": "open", "at": letter["at"]}
+    result = await services.get(DeadLetters).collection.update_one(as_seen, {"$set": {"status": "discarded"}})
+    if not result.modified_count:
+        raise Conflict("it changed meanwhile")
 
 
 async def _letter(services: Services, workspace: str, letter_id: str) -> Document:

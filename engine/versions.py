@@ -10,6 +10,8 @@ from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.connection import aggregate
 from adapters.mongo.instances import Instances
 from adapters.services import Services
+from adapters.settings import WorkspaceSettings
+from adapters.wecom.diagnosis import unraised_warnings
 from engine.paging import between, page
 from engine.reconciler import release_paused
 from genjin.check import LoadedFlow, load_flows
@@ -21,7 +23,10 @@ from genjin.times import format_time, to_ms
 
 
 async def publish(services: Services, workspace: str, texts: Mapping[str, str], *, by: str) -> list[JsonObject]:
-    """Make the files (name to text) live together, or none of them. Returns `{flow, version, changed, listens}`."""
+    """Make the files (name to text) live together, or none of them.
+
+    Returns `{flow, version, changed, listens, warnings}` for each.
+    """
     catalog = services.get(Catalog)
     while True:
         live = await catalog.of(workspace)
@@ -38,15 +43,14 @@ async def publish(services: Services, workspace: str, texts: Mapping[str, str], 
             break
     for flow in flows.values():
         await services.get(Audit).add(workspace, by, "publish", flow=flow.name, detail=f"version {flow.version}")
-    return [
-        {
-            "flow": item.flow.name,
-            "version": (live.flows | flows)[item.flow.name].version,
-            "changed": item.flow.name in flows,
-            "listens": sorted({*_listened(item.flow), *(item.flow.trigger.on if item.flow.trigger else ())}),
-        }
-        for item in loaded
-    ]
+    now_live, settings = live.flows | flows, services.settings.workspace(workspace)
+    return [_published(now_live[item.flow.name], settings) | {"changed": item.flow.name in flows} for item in loaded]
+
+
+def _published(flow: Flow, settings: WorkspaceSettings) -> JsonObject:
+    listens = sorted({*_listened(flow), *(flow.trigger.on if flow.trigger else ())})
+    warnings = unraised_warnings(settings, listens)
+    return {"flow": flow.name, "version": flow.version, "listens": listens, "warnings": warnings}
 
 
 async def _make_live(catalog: Catalog, workspace: str, live: LiveFlows, flows: dict[str, Flow]) -> bool:

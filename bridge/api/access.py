@@ -47,10 +47,14 @@ class _GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        takes_query = self.methods == {"GET"} or bool(self.dependant.query_params)
 
         async def guarded(request: Request) -> Response:
             try:
                 request.state.caller = await _authenticate(request)
+                # Ignoring `?dryRun=true` would make the change.
+                if not takes_query and (stray := sorted(request.query_params.keys() - {"workspace"})):
+                    raise InvalidInput(f"this route takes no query parameter {stray[0]}")
                 body = await read_body(request)
                 if body and self.body_field:
                     # FastAPI's own parser lets through broken Unicode, which MongoDB cannot store.

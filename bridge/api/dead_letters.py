@@ -31,7 +31,7 @@ class LetterListing(WhichLetters, Paging):
     pass
 
 
-class BulkRedrive(WhichLetters, Bulk):
+class BulkChange(WhichLetters, Bulk):
     pass
 
 
@@ -57,10 +57,17 @@ async def list_dead_letters(caller: Reader, services: AppServices, given: Annota
 
 
 @router.post("/dead-letters/redrive", response_model=Changed)
-async def redrive_dead_letters(caller: Manager, services: AppServices, given: BulkRedrive) -> Any:
+async def redrive_dead_letters(caller: Manager, services: AppServices, given: BulkChange) -> Any:
     given.require_choice()
     wanted = given.wanted(services, caller)
     return await dead_letters.redrive(services, caller.workspace, wanted, by=caller.actor, dry_run=given.dry_run)
+
+
+@router.post("/dead-letters/discard", response_model=Changed)
+async def discard_dead_letters(caller: Admin, services: AppServices, given: BulkChange) -> Any:
+    given.require_choice()
+    wanted = given.wanted(services, caller)
+    return await dead_letters.discard(services, caller.workspace, wanted, by=caller.actor, dry_run=given.dry_run)
 
 
 @router.get(
@@ -78,3 +85,9 @@ async def show_dead_letter(caller: Admin, services: AppServices, id: str) -> Res
 async def redrive_dead_letter(caller: Manager, services: AppServices, id: str) -> Any:
     """A job goes on at the step that failed. A message is read again."""
     return await dead_letters.redrive(services, caller.workspace, LetterFilter(id=id), by=caller.actor, dry_run=False)
+
+
+@router.post("/dead-letters/{id:path}/discard", response_model=Changed)
+async def discard_dead_letter(caller: Admin, services: AppServices, id: str) -> Any:
+    """Give it up, as after publishing a mended message in its place."""
+    return await dead_letters.discard(services, caller.workspace, LetterFilter(id=id), by=caller.actor, dry_run=False)

@@ -53,6 +53,8 @@ class Published(Answer):
     changed: bool
     listens: list[str]
     """The event types that start it or reach its instances."""
+    warnings: list[str]
+    """Those of them that no configured source raises."""
 
 
 class Change(Answer):

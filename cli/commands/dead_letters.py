@@ -1,6 +1,7 @@
-"""List and redrive what could not be read, routed or done."""
+"""List, redrive or discard what could not be read, routed or done."""
 
 import sys
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -13,7 +14,8 @@ from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
 from cli.output import say
 from cli.project import operator, project_settings, run_with_services
-from engine.dead_letters import LetterFilter, dead_letter_body, list_dead_letters, redrive
+from engine.dead_letters import LetterFilter, dead_letter_body, discard, list_dead_letters, redrive
+from genjin.jsondata import JsonObject
 
 command = typer.Typer()
 
@@ -45,30 +47,35 @@ def _list(
     run_with_services(show)
 
 
-@command.command("redrive")
-def _redrive(
-    letter: Annotated[str | None, typer.Argument(metavar="[ID]", callback=not_blank)] = None,
-    kind: _Kind = None,
-    of_type: _Type = None,
-    since: Since = None,
-    until: Until = None,
-    everything: All = False,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    workspace: Workspace = DEFAULT_WORKSPACE,
-    as_json: Json = False,
-) -> None:
-    """Try dead letters again, by id or by filter."""
-    first, last = period(project_settings(), workspace, since, until)
-    change(
-        lambda services, wanted, dry: redrive(services, workspace, wanted, by=operator(), dry_run=dry),
-        LetterFilter(id=letter, kind=kind, type=of_type, since=first, until=last),
-        words=("Redrive", "Redrove", "dead letter"),
-        everything=everything,
-        dry_run=dry_run,
-        yes=yes,
-        as_json=as_json,
-    )
+def _changing(operation: Callable[..., Awaitable[JsonObject]], verb: str, done: str) -> Callable[..., None]:
+    def run(
+        letter: Annotated[str | None, typer.Argument(metavar="[ID]", callback=not_blank)] = None,
+        kind: _Kind = None,
+        of_type: _Type = None,
+        since: Since = None,
+        until: Until = None,
+        everything: All = False,
+        dry_run: DryRun = False,
+        yes: Yes = False,
+        workspace: Workspace = DEFAULT_WORKSPACE,
+        as_json: Json = False,
+    ) -> None:
+        first, last = period(project_settings(), workspace, since, until)
+        change(
+            lambda services, wanted, dry: operation(services, workspace, wanted, by=operator(), dry_run=dry),
+            LetterFilter(id=letter, kind=kind, type=of_type, since=first, until=last),
+            words=(verb, done, "dead letter"),
+            everything=everything,
+            dry_run=dry_run,
+            yes=yes,
+            as_json=as_json,
+        )
+
+    return run
+
+
+command.command("redrive", help="Try them again, by id or by filter.")(_changing(redrive, "Redrive", "Redrove"))
+command.command("discard", help="Give them up, by id or by filter.")(_changing(discard, "Discard", "Discarded"))
 
 
 @command.command("body")

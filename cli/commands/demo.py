@@ -13,20 +13,18 @@ from pathlib import Path
 import httpx
 
 from adapters.services import Services
+from cli.demo.crm import play_crm
+from cli.demo.customers import play_customers
+from cli.demo.project import demo_project
+from cli.demo.stage import Stage
+from cli.dev.serving import Project, print_addresses
+from cli.dev.session import DevSession
 from cli.dev.signals import StopRequest
 from cli.output import note, say
 from cli.project import run_with_services
 
 
 def command() -> None:
-    # The dev stack needs POSIX, and `--help` does not.
-    from cli.demo.crm import play_crm
-    from cli.demo.customers import play_customers
-    from cli.demo.project import demo_project
-    from cli.demo.stage import Stage
-    from cli.dev.serving import Project, print_addresses
-    from cli.dev.session import DevSession
-
     async def play(services: Services) -> None:
         async with httpx.AsyncClient(timeout=30, trust_env=False) as http:
             stage = Stage(

@@ -1,7 +1,7 @@
 """Compare a file with the live version, or two versions of a flow.
 
 `genjin diff FILE` shows what publishing it would change. `genjin diff FLOW [FROM [TO]]` compares versions: TO
-defaults to the live one, and FROM to the one before it.
+defaults to the live one, and FROM to the one that it replaced.
 """
 
 from pathlib import Path
@@ -15,7 +15,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, say
 from cli.project import run_with_services
 from cli.publishing import read_flows
-from engine.publishing import diff_drafts, diff_versions
+from engine.versions import diff_drafts, diff_versions
 from genjin.jsondata import JsonObject
 
 
@@ -41,10 +41,12 @@ def command(
 def _print(difference: JsonObject) -> None:
     new = f"version {difference['to']}" if difference["to"] else "the file"
     if difference["from"] is None:
-        say(f"{difference['flow']}: {new} is the first, so there is nothing to compare it with")
+        say(f"{difference['flow']}: not published yet, so there is nothing to compare it with")
         return
     say(f"{difference['flow']}: version {difference['from']} -> {new}")
     for line in [change["text"] for change in difference["changes"]] or ["no change"]:
         say(f"  {one_line(line)}")
-    remaining = [f"{counted(each['count'], 'instance')} on version {each['version']}" for each in difference["running"]]
+    remaining = [
+        f"{counted(each['running'], 'instance')} on version {each['version']}" for each in difference["versions"]
+    ]
     say(f"Still running, and not affected by a publish: {', '.join(remaining) or 'none'}")

@@ -12,7 +12,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json
 from cli.project import operator, run_with_services
 from cli.publishing import print_published, read_flows
-from engine.publishing import publish_with_warnings
+from engine.versions import publish
 
 
 def command(
@@ -21,5 +21,5 @@ def command(
     as_json: Json = False,
 ) -> None:
     texts = read_flows(paths)
-    published = run_with_services(lambda services: publish_with_warnings(services, workspace, texts, by=operator()))
+    published = run_with_services(lambda services: publish(services, workspace, texts, by=operator()))
     (print_json if as_json else print_published)(published)

@@ -18,7 +18,7 @@ def command(
     flow: Annotated[str, typer.Argument(metavar="FLOW")],
     version: Annotated[
         int | None,
-        typer.Argument(metavar="[VERSION]", min=1, max=LARGEST_NUMBER, help="Default: the one before the live one."),
+        typer.Argument(metavar="[VERSION]", min=1, max=LARGEST_NUMBER, help="Default: the one that it replaced."),
     ] = None,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: Json = False,

@@ -17,7 +17,7 @@ from cli.flow_files import DEFAULT_FOLDER, find_flow_files, read_flow_text
 from cli.output import note, print_fields, say
 from cli.project import operator, run_with_services
 from cli.publishing import print_published
-from engine.publishing import publish_with_warnings
+from engine import versions
 from genjin.errors import Conflict, InvalidInput, NotFound
 from genjin.problems import InvalidFile
 
@@ -68,7 +68,7 @@ class Project:
                 _report_refusal(error, [str(file)])
         while texts:
             try:
-                print_published(await publish_with_warnings(services, self._session.workspace, texts, by=operator()))
+                print_published(await versions.publish(services, self._session.workspace, texts, by=operator()))
                 return
             except (InvalidFile, Conflict) as error:
                 lines = str(error).splitlines()

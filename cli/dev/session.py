@@ -140,7 +140,7 @@ class DevSession:
             "temporal_address": self.stack.temporal_address,
             "temporal_namespace": "default",
             "secret_key": self.folder.secret_key(),
-            "workspaces": {name: {"wecom": app_settings(url, _corp(name))} for name, url in self.sandbox_urls.items()},
+            "workspaces": {name: {"wecom": _app(name, url)} for name, url in self.sandbox_urls.items()},
         }
         self.settings = load_settings(self.project, supplied)
         write_private(self.folder.settings_file, json.dumps(supplied, indent=2))
@@ -180,6 +180,11 @@ class DevSession:
         with ExitStack() as each_in_turn:
             for program in reversed(self._programs()):
                 each_in_turn.callback(program.process.stop)
+
+
+def _app(workspace: str, url: str) -> JsonObject:
+    """The sandbox reports first replies, as WeCom does for acquisition links."""
+    return app_settings(url, _corp(workspace)) | {"acquisition_links": True}
 
 
 def _corp(workspace: str) -> str:
