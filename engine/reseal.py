@@ -16,6 +16,7 @@ SEALED_FIELDS = {
     "ledger": ("arguments", "outcome", "final"),
     "dead_letters": ("body",),
     "tokens": ("sealed",),
+    "kf_accounts": ("token",),
 }
 _PAGE_VALUES = 500
 _PAGE_BYTES = 8 * limits.MIB

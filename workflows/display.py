@@ -1,18 +1,22 @@
 """What Temporal's UI and CLI show of an instance."""
 
+from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 from temporalio import workflow
+from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.common import SearchAttributeKey
+from temporalio.exceptions import ApplicationError, FailureError
 
 from genjin.interpreter import Machine
 from genjin.jsondata import JsonObject
 from genjin.state import Effect
-from genjin.times import format_time
+from genjin.times import format_time, from_ms
 
 _STEP = SearchAttributeKey.for_keyword("GenjinStep")
 _OUTCOME = SearchAttributeKey.for_keyword("GenjinOutcome")
 _LABEL_BYTES = 380
+_STEPS_SHOWN = 20
 
 
 def label(text: str) -> str:
@@ -62,14 +66,29 @@ def show(machine: Machine) -> None:
     wanted = ((_STEP, state.step), (_OUTCOME, state.status))
     if changed := [key.value_set(value) for key, value in wanted if value and known.get(key) != value]:
         workflow.upsert_search_attributes(changed)
-    seen = view(machine)
-    lines = [
-        f"At {_code(wait['step'])}, waiting for {_code(wait['for'])}" + (f" until {until}" if until else "")
-        for wait in seen["waiting"]
-        for until in [wait["until"]]
-    ]
-    ended = f"**{state.status}** at {_code(state.step or 'the start')}: {_code(state.reason or '')}"
-    workflow.set_current_details("\n\n".join(lines) if machine.running else ended)
+    workflow.set_current_details("\n\n".join(_details(machine)))
+
+
+def _details(machine: Machine) -> Iterator[str]:
+    state, void = machine.state, machine.definition.flow.void
+    if not machine.running:
+        yield f"**{state.status}** at {_code(state.step or 'the start')}: {_code(state.reason or '')}"
+    for step, what, until in machine.waiting_for():
+        deadline = f" until {from_ms(until, ZoneInfo(state.zone)):%Y-%m-%d %H:%M:%S} ({state.zone})" if until else ""
+        yield f"At {_code(step)}, waiting for {_code(what)}{deadline}."
+    if reached := list(state.reached):
+        earlier = "… → " if len(reached) > _STEPS_SHOWN else ""
+        yield f"Steps reached: {earlier}{' → '.join(map(_code, reached[-_STEPS_SHOWN:]))}"
+    if machine.running and isinstance(void, list | tuple) and void:
+        rules = (" when ".join(filter(None, (" or ".join(rule.on or ()), rule.when))) for rule in void)
+        yield f"Void on: {', '.join(map(_code, rules))}"
+    yield f"Every condition and attempt: {_code(f'genjin show {workflow.info().workflow_id}')}"
+
+
+def failure(error: ApplicationError) -> FailureError:
+    """Without the stack trace, which is the same for every failed step and would bury the reason."""
+    info = ApplicationFailureInfo(type=error.type or "", non_retryable=True)
+    return FailureError(error.message, failure=Failure(message=error.message, application_failure_info=info))
 
 
 def _code(text: str) -> str:

@@ -3,10 +3,12 @@
 from typing import Any
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
 from genjin import wire
 from genjin.jsondata import JsonObject
 from genjin.wire import Launch
+from workflows import display
 from workflows.driver import Driver
 
 
@@ -15,6 +17,12 @@ class _Instance:
 
     def __init__(self, launch: Launch) -> None:
         self.driver = Driver(launch)
+
+    async def _drive(self) -> JsonObject:
+        try:
+            return await self.driver.run()
+        except ApplicationError as error:
+            raise display.failure(error) from None
 
     @workflow.signal(name=wire.WAKE_SIGNAL, description="Sent by genjin: read the inbox. The input says why.")
     def wake(self, why: Any = None) -> None:
@@ -42,7 +50,7 @@ class CustomerFlow(_Instance):
 
     @workflow.run
     async def run(self, launch: Launch) -> JsonObject:
-        return await self.driver.run()
+        return await self._drive()
 
 
 @workflow.defn(name=wire.JOB_WORKFLOW, sandboxed=False)
@@ -53,7 +61,7 @@ class CrmJob(_Instance):
 
     @workflow.run
     async def run(self, launch: Launch) -> JsonObject:
-        return await self.driver.run()
+        return await self._drive()
 
 
 WORKFLOWS: list[type] = [CustomerFlow, CrmJob]
