@@ -12,7 +12,8 @@ TRANSFER_DONE, TRANSFER_WAITING = 1, 2
 
 async def read_customer(api: Api, customer: str) -> tuple[JsonObject, dict[str, JsonObject]]:
     """The customer, and each follower's record of them by the employee's id in lower case."""
-    query, followers = {"external_userid": customer}, {}
+    query = {"external_userid": customer}
+    followers: dict[str, JsonObject] = {}
     while True:
         page = await api.get("externalcontact/get", query, about=customer)
         followers |= {follower["userid"].lower(): follower for follower in page.get("follow_user") or []}

@@ -79,7 +79,7 @@ class Sandbox(Controls):
                 require(token in self.company.table("tokens"), 40014)
                 require(self.company.table("tokens")[token] > self.company.now(), 42001)
             require(not fault.get("errcode"), fault.get("errcode", 0))
-            answer = {"errcode": 0, "errmsg": "ok"} | _CALLS[path](self.company, body)
+            answer: JsonObject = {"errcode": 0, "errmsg": "ok"} | _CALLS[path](self.company, body)
         except Refusal as refusal:
             answer = {"errcode": refusal.errcode, "errmsg": "refused by the sandbox"}
         except (KeyError, TypeError, AttributeError, ValueError):

@@ -75,7 +75,9 @@ def mark_tag(company: Company, body: JsonObject) -> JsonObject:
 def remark(company: Company, body: JsonObject) -> JsonObject:
     _relation(company, body)
     require(all(len(body.get(name, "")) <= most for name, (_, most) in _REMARKS.items()), 40058)
-    changes = {kept: [] if body[name] == [""] else body[name] for name, (kept, _) in _REMARKS.items() if body.get(name)}
+    changes: JsonObject = {
+        kept: [] if body[name] == [""] else body[name] for name, (kept, _) in _REMARKS.items() if body.get(name)
+    }
     require(changes, 40063)
     company.relate(body["userid"], body["external_userid"], **changes)
     return {}

@@ -1,8 +1,10 @@
 import pytest
 
+from cli.sandbox import gateway
 from cli.sandbox.app import Sandbox
 from tests.support.serving import serve
 from tests.support.system import running
+from tests.wecom.play import GATEWAY_SECRET, Play
 
 
 @pytest.fixture(scope="package")
@@ -15,8 +17,30 @@ async def sandbox():
 
 @pytest.fixture(scope="package")
 async def system(stack, sandbox, tmp_path_factory):
-    settings = {"workspaces": {"default": {"wecom": sandbox.settings(sandbox.url)}}}
-    async with running(stack, tmp_path_factory.mktemp("wecom"), settings=settings) as system:
+    app = sandbox.settings(sandbox.url) | {"timeout": "2s"}
+    workspaces = {
+        "default": {
+            "wecom": app,
+            "robots": {"default": "robot-key", "busy": "busy-key"},
+            "gateway": {
+                "url": f"{sandbox.url}/gateway",
+                "token": gateway.TOKEN,
+                "callback_secret": GATEWAY_SECRET,
+                "accounts": {"li": "device-1"},
+            },
+        },
+        "locked": {"wecom": app | {"secret": "a-wrong-secret"}},
+    }
+    async with running(stack, tmp_path_factory.mktemp("wecom"), settings={"workspaces": workspaces}) as system:
         sandbox.configure(callback_url=f"{system.bridge_url}/wecom/default")
         yield system
         assert "Traceback" not in system.logs(), system.logs()
+        secrets = [app["secret"], "a-wrong-secret", "robot-key", gateway.TOKEN, GATEWAY_SECRET]
+        secrets += [*sandbox.company.table("tokens"), *sandbox.company.table("welcome_codes")]
+        assert [secret for secret in secrets if secret in system.logs()] == []
+
+
+@pytest.fixture
+def play(system, sandbox):
+    yield Play(system, sandbox)
+    sandbox.clear_faults()
