@@ -14,13 +14,15 @@ from temporalio import activity
 
 from activities.effects import Effects
 from activities.follow_up import FollowUp
-from activities.gate import Gate
+from activities.gate import GONE, Gate
 from adapters.background import Tasks
 from adapters.clock import now_ms
 from adapters.lanes import Lanes
+from adapters.mongo.connection import Document
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, entries_of
+from adapters.sealing import SealError
 from adapters.services import Service, Services
 from genjin import limits, wire
 from genjin.durations import HOUR, SECOND
@@ -67,6 +69,10 @@ class DriverActivities(Service):
     async def save(self, progress: Progress) -> News:
         if progress.resting or progress.finished:
             self._lanes.leave(progress.ref)
+        if (progress.status, progress.reason) == GONE:
+            # A crash of MongoDB can take a row that was read but never acknowledged. Its message is then
+            # delivered again and makes the same row, which this run must not end.
+            return News()
         if progress.job and progress.status in ("failed", "expired"):
             await self._dead_letter(progress)
         if progress.finished and progress.status != "completed" and not progress.job:
@@ -107,11 +113,19 @@ class DriverActivities(Service):
         return task.result()
 
     async def _run(self, errand: Errand) -> Reply:
-        effect, ref = errand.effect, errand.look.ref
+        ref = errand.look.ref
         row = self._lanes.row(ref) or await self._instances.get(ref)
         if row is None or "trigger" not in row:
-            gone = News(stop=("cancelled", "its record is gone"))
-            return Reply(news=gone) if errand.kind == "perform" else Reply(outcome=outcome_to_json(Unsettled()))
+            unsettled = Reply(outcome=outcome_to_json(Unsettled()))
+            return Reply(news=News(stop=GONE)) if errand.kind == "perform" else unsettled
+        try:
+            return await self._carry_out(errand, row)
+        except SealError as error:
+            # Raised, it would be tried again for ever, with nothing in the trace and no void applied.
+            return Reply(outcome=outcome_to_json(Failed("retryable", "sealed", str(error))))
+
+    async def _carry_out(self, errand: Errand, row: Document) -> Reply:
+        effect = errand.effect
         if errand.kind == "perform":
             result, checked = await self._effects.perform(effect, errand.look, row)
             if isinstance(result, News):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import structlog
 from opentelemetry.trace import SpanKind
 from prometheus_client import Counter
-from pymongo.errors import ConnectionFailure, PyMongoError
+from pymongo.errors import PyMongoError
 
 from activities.action import Action, Call
 from activities.gate import Gate
@@ -16,7 +16,7 @@ from adapters import tracing
 from adapters.background import report
 from adapters.clock import now_ms
 from adapters.lanes import Lanes
-from adapters.mongo.connection import Document
+from adapters.mongo.connection import OUTAGE, Document
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import LEASE_MS, Claim, Ledger
 from adapters.services import Service, Services
@@ -50,7 +50,7 @@ async def persist(operation: Callable[[], Awaitable[ResultT]]) -> ResultT:
     while True:
         try:
             return await operation()
-        except ConnectionFailure as error:
+        except OUTAGE as error:
             report("store.unreachable", error)
             await asyncio.sleep(0.25)
 
@@ -87,7 +87,9 @@ class Effects(Service):
             outcome = None if isinstance(result, News) else result
             if not isinstance(result, Accepted) and not (isinstance(result, Failed) and result.kind == "unknown"):
                 await persist(lambda: self._gate.not_sent(effect, row, call.trigger))
-            await persist(lambda: self._ledger.record(effect.key, claim.owner, outcome, timeout=effect.timeout))
+            await persist(
+                lambda: self._ledger.record(effect.key, claim.owner, outcome, timeout=effect.timeout, claim=claim)
+            )
         finally:
             renewing.cancel()
         if isinstance(result, Accepted) and result.outstanding:

@@ -19,6 +19,8 @@ from genjin.state import Effect, Status
 from genjin.steps.action import PAUSED
 from genjin.wire import Look, News
 
+GONE: tuple[Status, str] = ("cancelled", "its record is gone")
+
 
 def capped_customer(effect: Effect, trigger: JsonObject) -> str | None:
     if not is_customer_message(effect.action, effect.arguments) or effect.arguments.get("groupId"):
@@ -60,7 +62,7 @@ class Gate(Service):
     async def standing(self, ref: str) -> tuple[tuple[Status, str] | None, int]:
         row = await self._instances.standing(ref)
         if row is None:
-            return ("cancelled", "its record is gone"), 0
+            return GONE, 0
         if row["status"] != "running":
             return (row["status"], row["reason"]), row["revision"]
         if "lock" in row and (lock := await self._locks.get(row["lock"])) and lock["holder"] != ref:

@@ -4,14 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pymongo.errors import ConnectionFailure
-
 from adapters.background import report
 from adapters.clock import now_ms
 from adapters.lanes import Lane, Lanes
 from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog, LiveFlows
-from adapters.mongo.connection import Document
+from adapters.mongo.connection import OUTAGE, Document
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, event_from
 from adapters.mongo.instances import Instances
@@ -116,7 +114,7 @@ class Router(Service):
                 if any(task.get_name() in unjudged for task in after):
                     raise JudgeLater
                 await self._start_one(stored, results, live[stored["workspace"]])
-            except (JudgeLater, ConnectionFailure, Unavailable):
+            except (JudgeLater, Unavailable, *OUTAGE):
                 unjudged.add(stored["_id"])
             except Exception as error:
                 if not await self._park(stored, error):

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection, AsyncIOMotorGridFSBucket
 from pymongo import ReadPreference, WriteConcern
-from pymongo.errors import ConfigurationError
+from pymongo.errors import ConfigurationError, ConnectionFailure, WriteConcernError
 
 from adapters.services import Service, Services
 from genjin.errors import InvalidInput
@@ -16,6 +16,9 @@ FileBucket: TypeAlias = AsyncIOMotorGridFSBucket
 
 STORED_FORMAT = 1
 """Every document that genjin owns carries this as `format`."""
+
+OUTAGE = (ConnectionFailure, WriteConcernError)
+"""What a crash or a failover raises. The write may have been applied, and is worth making again."""
 
 _PATIENCE_MS = 4000
 

@@ -58,7 +58,13 @@ class Ledger(Service):
 
     async def claim(self, claim: Claim, *, abandoned_by: str | None = None) -> bool:
         """Safe to repeat after a lost answer. Only a repeatable effect may be taken from its owner."""
-        effect, now = claim.effect, now_ms()
+        # If the claim to a repeatable effect is lost in a crash, the effect is repeated, which is harmless.
+        writes = self._unjournaled if claim.repeatable else self._journaled
+        operation = self._claiming(claim, abandoned_by, {"state": "claimed", "leaseUntil": now_ms() + LEASE_MS})
+        return await writes.write(operation) is not Written.DUPLICATE
+
+    def _claiming(self, claim: Claim, abandoned_by: str | None, standing: Document) -> UpdateOne:
+        effect = claim.effect
         claimable: list[Document] = [
             {"state": "released"},
             {"state": "failed", "serial": {"$lt": effect.serial}},
@@ -70,26 +76,23 @@ class Ledger(Service):
             "action": effect.action,
             "step": effect.step,
             "serial": effect.serial,
-            "state": "claimed",
             "owner": claim.owner,
-            "claimedAt": now,
-            "leaseUntil": now + LEASE_MS,
+            "claimedAt": now_ms(),
             "timeout": effect.timeout,
             "repeatable": claim.repeatable,
             # Reading back needs them after the workflow is gone.
             "arguments": None if claim.repeatable else self._sealer.seal(to_bytes(effect.arguments)),
         }
-        # If the claim to a repeatable effect is lost in a crash, the effect is repeated, which is harmless.
-        writes = self._unjournaled if claim.repeatable else self._journaled
-        operation = UpdateOne({"_id": effect.key, "$or": claimable}, {"$set": values}, upsert=True)
-        return await writes.write(operation) is not Written.DUPLICATE
+        return UpdateOne({"_id": effect.key, "$or": claimable}, {"$set": values | standing}, upsert=True)
 
     async def renew(self, claim: Claim) -> None:
         mine = {"_id": claim.effect.key, "owner": claim.owner, "state": "claimed"}
         await self._unjournaled.write(UpdateOne(mine, {"$set": {"leaseUntil": now_ms() + LEASE_MS}}))
 
-    async def record(self, key: str, owner: str, outcome: Outcome | None, *, timeout: int) -> None:
-        """Anything but an acceptance or a failure releases the claim."""
+    async def record(
+        self, key: str, owner: str, outcome: Outcome | None, *, timeout: int, claim: Claim | None = None
+    ) -> None:
+        """Anything but an acceptance or a failure releases the claim. The owner itself passes its `claim`."""
         values: Document = {"state": "released"}
         if isinstance(outcome, Accepted | Failed):
             plain = to_bytes(outcome_to_json(outcome))
@@ -98,7 +101,11 @@ class Ledger(Service):
                 values["withdrawAt"] = now_ms() + timeout + _WITHDRAW_GRACE
         mine = {"_id": key, "owner": owner}
         in_time = UpdateOne(mine | {"state": "claimed"}, {"$set": values, "$unset": {"leaseUntil": ""}})
-        if await self._journaled.write(in_time) is not Written.DONE:
+        missed = await self._journaled.write(in_time) is not Written.DONE
+        if missed and claim and claim.repeatable and isinstance(outcome, Accepted):
+            # A crash of MongoDB may have taken the claim, and a report or a withdrawal needs the result.
+            await self._journaled.write(self._claiming(claim, None, values))
+        elif missed:
             # A late result replaces `unknown`. The instance has moved on by now, so nobody is watching it.
             late = values | ({"withdrawAt": now_ms()} if "withdrawAt" in values else {})
             await self._journaled.write(UpdateOne(mine | {"state": "unknown"}, {"$set": late}))
