@@ -106,6 +106,8 @@ class Driver:
     async def _drive(self) -> None:
         if self._untried and self._subscription and not self._opens_with_an_action():
             await self._look()
+            # A re-run's first look may find more events, and would take another branch than one that has sent.
+            self._steered = True
         while True:
             self._take_inputs()
             if self._task_bytes > _TASK_BYTES and not self._machine.finished:
@@ -252,7 +254,7 @@ class Driver:
         # A re-run of this workflow task must find the same effect, or the trace would forget it.
         progress = self._progress(resting=False) if kind == "perform" and self._steered else None
         errand = Errand(kind=kind, effect=effect, look=self._looking(), progress=progress)
-        summary = display.label(f"{effect.step}: {effect.action}")
+        summary = display.errand_label(self._machine, kind, effect)
         reply = await self._local(wire.ERRANDS[kind], errand, Reply, summary)
         if reply.slow:
             errand = copy.deepcopy(replace(errand, progress=None))
@@ -326,7 +328,7 @@ class Driver:
 
     async def _save(self, *, resting: bool = True) -> Saved:
         behind, progress = self._behind, self._progress(resting=resting and not self._behind)
-        news = await self._local(wire.SAVE, progress, News, "save progress")
+        news = await self._local(wire.SAVE, progress, News, display.save_label(self._machine))
         if news.saved or news.stop:
             self._take_news(news)
         self._behind |= behind and self._machine.running
