@@ -146,7 +146,7 @@ async def _apply(
         raise InvalidInput(f"{action} applies only to instances that are {' or '.join(statuses)}")
     # What starts during the change was not in the count that the operator saw.
     bounded = replace(wanted, until=min(wanted.until or now_ms() + 1, now_ms() + 1))
-    query = {"status": {"$in": statuses}} | await instance_query(services, workspace, bounded)
+    query = await instance_query(services, workspace, bounded) | {"status": wanted.status or {"$in": statuses}}
     rows = services.get(Instances).collection
     if dry_run:
         return {"matched": await rows.count_documents(query), "changed": 0, "refused": []}

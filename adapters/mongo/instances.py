@@ -75,7 +75,6 @@ class Instances(Service):
         IndexModel(["id"], name="one_open_entry", unique=True, partialFilterExpression=_OPEN),
         leases.queue_index("createdAt"),
         IndexModel(["listens", "_id"], partialFilterExpression={"listens": {"$exists": True}}),
-        IndexModel(["customer", "workspace"], partialFilterExpression={"customer": {"$exists": True}}),
         IndexModel(["workspace", "kind", "createdAt", "_id"]),
         IndexModel(["workspace", "kind", "status", "flow", "createdAt", "_id"]),
         IndexModel(["customer", "workspace", "status", "createdAt", "_id"]),
