@@ -1,0 +1,70 @@
+"""The fault suite. It starts its own servers on loopback, and exits 1 if a promise was broken."""
+
+import argparse
+import asyncio
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import uvloop
+
+from cli.stack.servers import Stack
+from tests.chaos.scenarios import SCENARIOS, Sizes, play
+
+_MOST_SHOWN = 8
+
+
+def report(name, verdict, failures, seconds):
+    counts = ", ".join(f"{len(cases)} {kind}" for kind, cases in verdict.violations.items())
+    print(f"{'FAILED' if failures else 'ok':6} {name} ({seconds:.0f} s): {counts}")
+    print(
+        f"       {verdict.events} events, {verdict.faults} faults, {verdict.messages} messages, {verdict.calls} calls;"
+        f" {verdict.unknown} unknown, {verdict.in_flight} in flight at a void, {verdict.late_welcomes} late welcomes"
+    )
+    for failure in failures[:_MOST_SHOWN]:
+        print(f"       {failure}")
+    sys.stdout.flush()
+
+
+async def play_all(stack, folder, options):
+    sizes = Sizes(**{name: getattr(options, name) for name in asdict(Sizes())})
+    room, failed = asyncio.Semaphore(options.at_once), []
+
+    async def one(name):
+        async with room:
+            (folder / name).mkdir()
+            began = time.monotonic()
+            verdict, failures = await play(SCENARIOS[name], stack, folder / name, sizes, options.seed)
+        report(name, verdict, failures, time.monotonic() - began)
+        failed.extend([name] if failures else [])
+
+    names = [name for name in SCENARIOS if name in options.only and name not in options.skip]
+    await asyncio.gather(*(one(name) for name in names if not SCENARIOS[name].alone))
+    for name in names:
+        if SCENARIOS[name].alone:
+            await one(name)
+    return failed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS, metavar="NAME", help="%(choices)s")
+    parser.add_argument("--skip", nargs="+", choices=SCENARIOS, default=(), metavar="NAME")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--at-once", type=int, default=3, help="how many scenarios may share the servers")
+    for name, size in asdict(Sizes()).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=size, help="default: %(default)s")
+    options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="genjin-chaos-"))
+    print(f"Seed {options.seed}. Logs are in {folder}, and are kept if a scenario fails.", flush=True)
+    with Stack(folder / "stack", usual_ports=False) as stack:
+        failed = uvloop.run(play_all(stack, folder, options))
+    if failed:
+        sys.exit(f"Failed: {' '.join(failed)}")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Every scenario by name, and how one is played and judged."""
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.chaos import limits, outages, races, senders, soak
+from tests.chaos.judge import judge
+from tests.chaos.world import PATIENCE_S, new_world
+
+MOST_UNKNOWN = 0.005
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    events: int = 10_000
+    faults: int = 100
+    waiting: int = 2_000
+    flood: int = 20_000
+    fan_out: int = 250
+
+
+@dataclass(frozen=True)
+class Scenario:
+    play: Callable
+    alone: bool = False
+    """It kills a server, or needs the whole machine."""
+    workspace: dict | None = None
+    without: str | None = None
+    must_find: str | None = None
+    """A control: with a part of the engine switched off, the suite must report this kind of violation."""
+
+
+SCENARIOS = {
+    "frozen-sender": Scenario(senders.frozen_sender),
+    "temporal-tools": Scenario(races.temporal_tools),
+    "killed-then-voided": Scenario(senders.killed_then_voided),
+    "killed-after-sending": Scenario(senders.killed_after_sending),
+    "trigger-races-void": Scenario(races.trigger_races_void),
+    "unrouted-void": Scenario(senders.unrouted_void),
+    "killed-in-a-branch": Scenario(senders.killed_in_a_branch),
+    "deadlines-in-an-outage": Scenario(races.deadlines_in_an_outage),
+    "events-race-the-end": Scenario(races.events_race_the_end),
+    "hanging-target": Scenario(senders.hanging_target),
+    "wrong-key": Scenario(senders.wrong_key),
+    "lost-claim": Scenario(outages.lost_claim),
+    "gate-off": Scenario(senders.unrouted_void, without="gate", must_find="sent after a void"),
+    "ledger-off": Scenario(senders.killed_after_sending, without="ledger", must_find="sent twice"),
+    "fan-out-and-chain": Scenario(races.fan_out_and_chain),
+    "flood": Scenario(races.flood),
+    "limits": Scenario(limits.at_the_limits),
+    "rolling-restart": Scenario(outages.rolling_restart),
+    "contenders": Scenario(outages.contenders, alone=True, workspace=outages.CAP),
+    "stopped-without-temporal": Scenario(outages.stopped_without_temporal, alone=True),
+    "servers-killed": Scenario(outages.servers_killed, alone=True),
+    "soak": Scenario(soak.soak, alone=True),
+}
+
+
+async def play(scenario, stack, folder, sizes, seed):
+    """The verdict, and what in it fails the scenario."""
+    async with new_world(stack, folder, seed=seed, workspace=scenario.workspace, without=scenario.without) as world:
+        if scenario.must_find:
+            return await _control(scenario, world, sizes)
+        try:
+            await scenario.play(world, sizes)
+        except Exception:
+            return await judge(world, patiently=False), [traceback.format_exc()[-3000:]]
+        verdict = await judge(world)
+    # One unknown in a short soak says nothing about the rate.
+    too_many = scenario.play is soak.soak and verdict.unknown > 1 and verdict.unknown >= MOST_UNKNOWN * verdict.messages
+    return verdict, verdict.found + ([f"{verdict.unknown} of {verdict.messages} are unknown"] if too_many else [])
+
+
+async def _control(scenario, world, sizes):
+    playing = asyncio.create_task(scenario.play(world, sizes))
+    try:
+        for _ in range(PATIENCE_S):
+            await asyncio.sleep(1)
+            if (verdict := await judge(world, patiently=False)).violations[scenario.must_find]:
+                # The scenario was cut short, so what else the judge misses is merely unfinished.
+                verdict.violations = {scenario.must_find: verdict.violations[scenario.must_find]}
+                return verdict, []
+        return verdict, [f"with the {scenario.without} off, nothing was {scenario.must_find}"]
+    finally:
+        playing.cancel()
+        await asyncio.gather(playing, return_exceptions=True)
