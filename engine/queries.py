@@ -47,7 +47,23 @@ async def instance_query(services: Services, workspace: str, wanted: InstanceFil
     if wanted.unknown:
         keys = await services.get(Ledger).collection.distinct("_id", {"workspace": workspace, "state": "unknown"})
         query["_id"] = {"$in": [ref_of(key) for key in keys]}
+    elif wanted.id is None:
+        query = await _spelt_out(services, query)
     return query | between("createdAt", wanted.since, wanted.until)
+
+
+async def _spelt_out(services: Services, query: Document) -> Document:
+    """Name every value of the field that the filter leaves open in its index.
+
+    MongoDB then merges a few ranges that are each in order of start, where it would read and sort every match.
+    """
+    if "customer" in query or "step" in query or ("flow" in query and "version" not in query):
+        return {"status": {"$in": STATUSES}} | query
+    if "flow" in query or not query.keys() & {"version", "status"}:
+        return query
+    prefix = ("workspace", "version") if "version" in query else ("workspace", "kind", "status")
+    flows = await services.get(Instances).collection.distinct("flow", {name: query[name] for name in prefix})
+    return query | {"flow": {"$in": flows}}
 
 
 async def list_instances(
@@ -77,33 +93,40 @@ async def show_instance(services: Services, workspace: str, instance: str, entry
 
 async def shown(services: Services, row: Document) -> JsonObject:
     """Times are RFC 3339 in the instance's zone. Each trace line has a `text` that a person can read."""
-    zone, live = ZoneInfo(row["zone"]), row["status"] == "running"
-
-    def time(value: int | None) -> str | None:
-        return format_time(value, zone) if value else None
-
-    lines = await services.get(Instances).trace(row)
-    if not live and "state" in row and from_text(row["state"])["status"] == "running":
-        # It was ended from outside, and its workflow has not seen that, or never will.
-        lines.append({"at": row["endedAt"], "kind": "ended", "step": None} | {n: row[n] for n in ("status", "reason")})
+    zone = ZoneInfo(row["zone"])
     trace = [
         line
-        | {"text": describe(line, zone), "at": time(line["at"])}
-        | ({"until": time(line["until"])} if "until" in line else {})
-        for line in lines
+        | {"text": describe(line, zone)}
+        | {name: _time(line[name], zone) for name in ("at", "until") if name in line}
+        for line in await services.get(Instances).trace(row) + outside_ending(row)
     ]
+    return standing(row) | {"ctx": from_text(row["state"])["ctx"] if "state" in row else {}, "trace": trace}
+
+
+def standing(row: Document) -> JsonObject:
+    """Where an entry is, and what it waits for."""
+    zone, live = ZoneInfo(row["zone"]), row["status"] == "running"
     return _listed(row) | {
         "entry": row["entry"],
         "customerId": row.get("customer"),
-        "startedAt": time(row["startedAt"]),
-        "endedAt": None if live else time(row.get("endedAt")),
-        "ctx": from_text(row["state"])["ctx"] if "state" in row else {},
-        "stepEnteredAt": time(row.get("stepEnteredAt")),
-        "nextTimerAt": time(row.get("nextTimerAt")) if live else None,
-        "waiting": [wait | {"until": time(wait["until"])} for wait in row.get("waiting", ()) if live],
+        "startedAt": _time(row["startedAt"], zone),
+        "endedAt": None if live else _time(row.get("endedAt"), zone),
+        "stepEnteredAt": _time(row.get("stepEnteredAt"), zone),
+        "nextTimerAt": _time(row.get("nextTimerAt"), zone) if live else None,
+        "waiting": [wait | {"until": _time(wait["until"], zone)} for wait in row.get("waiting", ()) if live],
         "error": row.get("error"),
-        "trace": trace,
     }
+
+
+def outside_ending(row: Document) -> list[Document]:
+    """The trace's last line, if it was ended from outside and its workflow has not seen that, or never will."""
+    if row["status"] == "running" or "state" not in row or from_text(row["state"])["status"] != "running":
+        return []
+    return [{"at": row["endedAt"], "kind": "ended", "step": None, "status": row["status"], "reason": row["reason"]}]
+
+
+def _time(value: int | None, zone: ZoneInfo) -> str | None:
+    return format_time(value, zone) if value else None
 
 
 def _listed(row: Document) -> JsonObject:

@@ -1,0 +1,1 @@
+"""The page that `genjin stats --html` writes."""
