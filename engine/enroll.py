@@ -19,7 +19,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
-from engine.versions import live_flow
+from engine.queries import flow_with_instances
 from genjin import limits
 from genjin.columns import columns_of
 from genjin.definition import Definition
@@ -49,9 +49,8 @@ async def enroll(
 ) -> JsonObject:
     """Counts, with up to `examples` rows of each outcome. They are a forecast: the router judges each row in turn."""
     limits.require_within(len(campaign.encode()), limits.ID_BYTES, "the campaign's name")
-    flow, live = await live_flow(services, workspace, name), await services.get(Catalog).of(workspace)
-    if flow.trigger is None:
-        raise InvalidInput(f"{name} has no trigger: enrol people in the flow that calls it")
+    live = await services.get(Catalog).of(workspace)
+    flow = flow_with_instances(live, workspace, name)
     if live.is_paused(name) and not dry_run:
         raise Conflict(f"{name} is paused, so nobody would start: resume it first")
     definition = Definition.of(flow, live.flows)

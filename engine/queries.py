@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import get_args
 from zoneinfo import ZoneInfo
 
+from adapters.mongo.catalog import LiveFlows
 from adapters.mongo.connection import Document
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.services import Services
 from engine.paging import between, page
+from genjin.definition import Flow
 from genjin.errors import InvalidInput, NotFound
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject, from_text
@@ -64,6 +66,14 @@ async def _spelt_out(services: Services, query: Document) -> Document:
     prefix = ("workspace", "version") if "version" in query else ("workspace", "kind", "status")
     flows = await services.get(Instances).collection.distinct("flow", {name: query[name] for name in prefix})
     return query | {"flow": {"$in": flows}}
+
+
+def flow_with_instances(live: LiveFlows, workspace: str, name: str) -> Flow:
+    if name not in live.flows:
+        raise NotFound(f"the workspace {workspace} has no flow {name}: `genjin flows` lists those that it has")
+    if live.flows[name].trigger is None:
+        raise InvalidInput(f"{name} has no trigger, and so no instances of its own: name the flow that calls it")
+    return live.flows[name]
 
 
 async def list_instances(

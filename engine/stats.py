@@ -11,8 +11,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.paging import between
-from engine.queries import STATUSES, InstanceFilter, instance_query
-from engine.versions import live_flow
+from engine.queries import STATUSES, InstanceFilter, flow_with_instances, instance_query
 from genjin.definition import Flow
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
@@ -40,12 +39,11 @@ async def flow_stats(
     until: int | None = None,
 ) -> JsonObject:
     """Of the instances that started, and the triggers that were refused, from `since` up to `until`."""
-    live, zone = await live_flow(services, workspace, name), services.settings.workspace(workspace).zone
-    if live.trigger is None:
-        raise InvalidInput(f"{name} has no trigger: its steps are counted in the flow that calls it")
+    catalog, zone = services.get(Catalog), services.settings.workspace(workspace).zone
+    live = flow_with_instances(await catalog.of(workspace), workspace, name)
     if since is not None and until is not None and since >= until:
         raise InvalidInput("the period is empty: `until` must be later than `since`")
-    catalog, first = services.get(Catalog), live.version or 0 if version is None else version
+    first = version or live.version or 0
     funnels = {first: _Funnel(await catalog.flow(workspace, name, first))}
     query = await instance_query(
         services, workspace, InstanceFilter(flow=name, version=version, since=since, until=until)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Literal
 
 from genjin import limits
@@ -14,8 +15,9 @@ from genjin.errors import InvalidInput
 from genjin.expressions.inserts import sole_insert, split, unwrap
 from genjin.expressions.syntax import parse
 from genjin.outline import leaves
+from genjin.times import parse_time
 
-Kind = Literal["id", "text", "number", "flag", "any"]
+Kind = Literal["id", "text", "number", "flag", "time", "any"]
 _Use = Kind | Literal["wording"]
 
 _SPREADSHEET_FLAGS = {"true": True, "false": False, "истина": True, "ложь": False}
@@ -25,12 +27,15 @@ _FLAGS = (
     | dict.fromkeys(("0", "no", "n", "否", "нет"), False)
 )
 _ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+# Excel writes a number so, and drops digits, from twelve digits up.
+_SMALL_POWER = re.compile(r"\+(0?\d|10)$")
+_DAY_NUMBER = re.compile(r"\d{1,5}([.,]\d+)?")
 _FORMATTED = re.compile(r"\d+[.,]0+|\d{1,3}([, \xa0\u202f']\d{3})+([.,]0+)?|\d{1,3}(\.\d{3}){2,}")
 _FORMULA_ERROR = re.compile(r"#(N/A|Н/Д|[A-ZА-Я/0]+[!?])|#{3,}")
 _PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,3}[1-9]")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[., '])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
-_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
+_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?([Ee][-+]?[0-9]{1,2})?")
 _LITERALS: dict[Kind, str] = {"text": "['\"]", "number": r"(?<![\w.])-?\d[\d.]*", "flag": r"\b(?:true|false)\b"}
 
 
@@ -45,7 +50,7 @@ class Column:
 
     def value(self, cell: str) -> object:
         if self.kind == "id" or self.read:
-            if _ROUNDED.fullmatch(cell):
+            if _ROUNDED.fullmatch(cell) and not (self.kind == "number" and _SMALL_POWER.search(cell)):
                 raise self._bad(cell, "which Excel has rounded: format the column as Text, and fill it in again")
             if _FORMULA_ERROR.fullmatch(cell):
                 raise self._bad(cell, "which is a formula's error")
@@ -54,6 +59,8 @@ class Column:
                 return self._id(cell)
             case "number":
                 return self._number(cell)
+            case "time":
+                self._require_time(cell)
             case "flag" if cell.casefold() in _FLAGS:
                 return _FLAGS[cell.casefold()]
             case "flag":
@@ -71,7 +78,16 @@ class Column:
             raise self._bad(cell, "which is formatted as a number: format the column as Text")
         if not cell.isprintable() or (self.name in FROM_TRIGGER and re.search(r"[\s,;]", cell)):
             raise self._bad(cell, "which is not one id")
-        return cell
+        # A Chinese keyboard types full-width letters, which no WeCom id has.
+        return unicodedata.normalize("NFKC", cell) if self.name in FROM_TRIGGER else cell
+
+    def _require_time(self, cell: str) -> None:
+        if _DAY_NUMBER.fullmatch(cell):
+            raise self._bad(cell, "which is Excel's number for a day: format the column as Date")
+        try:
+            parse_time(cell, UTC)
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.name}: {error}") from None
 
     def _number(self, cell: str) -> int | float:
         text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
@@ -82,7 +98,7 @@ class Column:
             text = text.replace(grouped["mark"], "")
         if not _NUMBER.fullmatch(text := text.replace(",", ".")):
             raise self._bad(cell, "and the flow needs a plain number")
-        return float(text) if "." in text else int(text)
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
     def _bad(self, cell: str, why: str) -> InvalidInput:
         return InvalidInput(f"{self.name} is {cell[:60]!r}, {why}")
@@ -110,6 +126,8 @@ def columns_of(definition: Definition) -> list[Column]:
 
 
 def _kind(uses: set[_Use]) -> Kind:
+    if "time" in uses:
+        return "time"
     kinds = [kind for kind in _LITERALS if kind in uses]
     return "text" if uses == {"wording"} else kinds[0] if len(kinds) == 1 else "any"
 
@@ -128,6 +146,8 @@ def _uses(definition: Definition) -> Iterator[tuple[str, _Use]]:
                         continue
                     if parsed.is_path and filled:
                         yield str(path[1]), "any" if sole_insert(parts) else "wording"
+                    elif parsed.is_path and place[-1] == "until":
+                        yield str(path[1]), "time"
                     else:
                         yield (
                             str(path[1]),
@@ -136,6 +156,8 @@ def _uses(definition: Definition) -> Iterator[tuple[str, _Use]]:
 
 
 def _compared_as(variable: str, cel: str, *, is_condition: bool) -> Kind:
+    if re.search(rf"\b(time|at|strftime)\s*\(\s*{variable}\s*[,)]", cel):
+        return "time"
     operator = r"\s*(?:[=!]=|[<>]=?|[-+*/%]|\bin\s*\[)\s*"
     for kind, literal in _LITERALS.items():
         if re.search(f"{variable}{operator}{literal}|{literal}{operator}{variable}", cel):

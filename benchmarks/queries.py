@@ -1,0 +1,132 @@
+"""Every reading command and route, and `enroll`, with 10,000 and then 100,000 stored instances.
+
+The instances are copies of what a real run left behind. A command is a real process, its start included; a route is
+the median of several requests to a real bridge. The worker is stopped, so that enrolled rows stay in the inbox.
+"""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from cli.output import print_table
+from cli.stack.servers import Stack
+from tests.insight.filling import copy_customers, seed
+from tests.support.system import running
+from tests.support.targets import target
+
+MOST_SLOWDOWN = 2
+"""Of a lookup, from the smallest store to the largest. Counting, as `stats` and `flows` do, is linear."""
+
+_NOISE_MS = 20
+_REQUESTS = 5
+_SEEDS = [seed(number) for number in range(10)]
+_FLOW = """
+trigger: {on: lead.created, instanceKey: [employeeId, customerId], reenter: afterEnd}
+context: {replied: false}
+listen: [{on: lead.replied, set: {replied: true}}]
+void: [{on: deal.won}]
+steps:
+  - {id: variant, split: [{share: 50%, next: short}, {share: 50%, next: long}]}
+  - {id: short, action: requestUrl, with: {connection: hook, url: /short}, next: answer}
+  - {id: long, action: requestUrl, with: {connection: hook, url: /long}}
+  - {id: answer, waitFor: [{on: lead.replied}], timeout: 3d}
+  - {id: thanks, when: ctx.replied, action: requestUrl, with: {connection: hook, url: /thanks}}
+"""
+_ONE = f"default:nurture:li:{_SEEDS[0]}"
+_LOOKUPS = {
+    f"why {_SEEDS[0]}": f"customers/{_SEEDS[0]}",
+    "why talkative": "customers/talkative",
+    f"show {_ONE}": f"instances/{_ONE}",
+    "list": "instances",
+    "list --flow nurture": "instances?flow=nurture",
+    "list --status completed": "instances?status=completed",
+    "list --version 2": "instances?version=2",
+    "list --step short": "instances?step=short",
+    "list --customer talkative": "instances?customer=talkative",
+    "list --since 2099-01-01": "instances?since=2099-01-01",
+    "list --unknown": "instances?unknown=true",
+    "list --jobs": "instances?jobs=true",
+    "dead-letters list": "dead-letters",
+    "audit": "audit",
+    "diff nurture 1 2": "flows/nurture/diff?from=1&to=2",
+}
+_COUNTS = {"flows": "flows", "flows nurture": "flows/nurture", "stats nurture": "flows/nurture/stats"}
+
+
+async def _seed(system: Any) -> None:
+    """Of ten customers, three answer, two buy, and five are still waited for."""
+
+    async def send(kind: str, customers: list[str]) -> None:
+        data = [{"employeeId": "li", "customerId": customer, "name": "张三", "state": "expo"} for customer in customers]
+        await system.send_all([{"type": kind, "data": fields} for fields in data])
+
+    await system.publish({"nurture.yaml": _FLOW})
+    await send("lead.created", _SEEDS)
+    for customer in _SEEDS:
+        await system.until(f"default:nurture:li:{customer}", step="answer")
+    await send("lead.created", _SEEDS[8:])
+    await send("lead.replied", _SEEDS[:3])
+    await send("deal.won", _SEEDS[3:5])
+    for customer in _SEEDS[:5]:
+        await system.ended(f"default:nurture:li:{customer}")
+    await system.publish({"nurture.yaml": _FLOW.replace("3d", "5d")})
+    await system.stop(*system.workers)
+
+
+async def _command_ms(system: Any, line: str) -> float:
+    began = time.perf_counter()
+    code, _, errors = await system.genjin(*line.split())
+    if code:
+        raise SystemExit(f"genjin {line}: {errors}")
+    return 1000 * (time.perf_counter() - began)
+
+
+async def _route_ms(system: Any, path: str) -> float:
+    headers, times = system.headers(), []
+    for _ in range(_REQUESTS):
+        answer = await system.http.get(f"{system.bridge_url}/v1/{path}", headers=headers)
+        times.append(1000 * answer.raise_for_status().elapsed.total_seconds())
+    return float(statistics.median(times))
+
+
+async def _enrol_ms(system: Any, size: int) -> dict[str, float]:
+    rows = "".join(f"li,wm-list-{size}-{number},张三\n" for number in range(size))
+    (system.folder / "list.csv").write_text(f"employeeId,customerId,name\n{rows}", encoding="utf-8")
+    return {"enroll, as many rows": await _command_ms(system, "enroll nurture list.csv")}
+
+
+async def _measure(stack: Stack, folder: Path, sizes: tuple[int, ...]) -> None:
+    commands: list[dict[str, float]] = []
+    routes: list[dict[str, float]] = []
+    async with target() as hook:
+        settings = {"workspaces": {"default": {"connections": {"hook": {"base_url": hook.url}}}}}
+        async with running(stack, folder, settings=settings) as system:
+            await _seed(system)
+            stored, reading = len(_SEEDS), _LOOKUPS | _COUNTS
+            for size in sizes:
+                # One customer has a tenth of everything.
+                turns = (size - stored) // len(_SEEDS)
+                stored += await copy_customers(system.services, _SEEDS, turns // 10, as_customer="talkative")
+                stored += await copy_customers(system.services, _SEEDS, turns - turns // 10)
+                routes.append({line: await _route_ms(system, path) for line, path in reading.items()})
+                lines = [*reading, "stats nurture --html page.html"]
+                commands.append(
+                    {line: await _command_ms(system, line) for line in lines} | await _enrol_ms(system, size)
+                )
+    headers = ["ms", *(f"{way} {size:,}" for way in ("command", "route") for size in sizes)]
+    rows = [[line, *(round(at[line]) if line in at else None for at in (*commands, *routes))] for line in commands[0]]
+    print_table(headers, rows)
+    if slow := [line for line in _LOOKUPS if routes[-1][line] > MOST_SLOWDOWN * routes[0][line] + _NOISE_MS]:
+        raise SystemExit(f"these slow down as instances pile up: {', '.join(slow)}")
+
+
+def main(sizes: tuple[int, ...] = (10_000, 100_000)) -> None:
+    with tempfile.TemporaryDirectory() as folder, Stack(Path(folder) / "stack", usual_ports=False) as stack:
+        asyncio.run(_measure(stack, Path(folder), sizes))
+
+
+if __name__ == "__main__":
+    main()
