@@ -1,7 +1,8 @@
 """Lanes keep a backlog of jobs, or a bulk enrolment, from delaying a welcome whose code lives 20 seconds.
 
 Each lane has its own task queue and worker slots. Those do not share out the processor or Temporal's own
-capacity, so this also paces the starts: while live events are coming, the other lanes go one at a time.
+capacity, so work is also paced here: a backlog waits in MongoDB, and the other lanes slow down while live
+events are coming.
 """
 
 import asyncio
@@ -16,33 +17,57 @@ from adapters.services import Service, Services
 Lane = Literal["live", "bulk", "jobs"]
 LANES: tuple[Lane, ...] = get_args(Lane)
 
-_WIDTH: dict[Lane, int] = {"live": 48, "bulk": 48, "jobs": 48}
+_WIDTH = 48
+_WIDTH_WHEN_YIELDING = 4
+_NARROWEST = 2
 _CROWDED = 24
 _TICK_S = 0.025
 _YIELD_FOR_S = 1.0
-_LONGEST_STAY_S = 2.0
+_GAP_WHEN_YIELDING_S = 0.02
 
 
 @dataclass(slots=True)
 class _Stay:
     row: Document
-    expiry: asyncio.TimerHandle
+    expiry: asyncio.TimerHandle | None = None
 
 
 class Lanes(Service):
     def __init__(self, services: Services) -> None:
         self._prefix = services.settings.task_queue
+        self._tick = services.get(Tick)
         self._inside: dict[Lane, dict[str, _Stay]] = {lane: {} for lane in LANES}
         self._room = {lane: asyncio.Event() for lane in LANES}
-        self._tick = services.get(Tick)
+        self._widest = _WIDTH
         self._last_live = -_YIELD_FOR_S
+        self._next_turn = 0.0
 
     def task_queue(self, lane: Lane) -> str:
         return f"{self._prefix}-{lane}"
 
+    def yields(self, lane: Lane) -> bool:
+        return lane != "live" and time.monotonic() - self._last_live < _YIELD_FOR_S
+
     def width(self, lane: Lane) -> int:
-        yielding = lane != "live" and time.monotonic() - self._last_live < _YIELD_FOR_S
-        return 1 if yielding else _WIDTH[lane]
+        return min(self._widest, _WIDTH_WHEN_YIELDING) if self.yields(lane) else self._widest
+
+    def saw(self, lane: Lane) -> None:
+        """There is work on this lane."""
+        if lane == "live":
+            self._last_live = time.monotonic()
+        self._set_tick()
+
+    async def give_way(self, lane: Lane) -> None:
+        """Spaces out the activities that other lanes have already begun."""
+        if self.yields(lane):
+            now = time.monotonic()
+            turn = max(now, self._next_turn)
+            self._next_turn = min(turn + _GAP_WHEN_YIELDING_S, now + 2 * _YIELD_FOR_S)
+            await asyncio.sleep(turn - now)
+
+    def temporal_answered(self, in_time: bool) -> None:
+        """Offering a slow Temporal more starts than it can take would make all of them time out."""
+        self._widest = min(_WIDTH, self._widest + 1) if in_time else max(_NARROWEST, self._widest // 2)
 
     async def enter(self, row: Document) -> None:
         """Wait until this process has room to run one more instance to its first rest."""
@@ -50,23 +75,29 @@ class Lanes(Service):
         while len(self._inside[lane]) >= self.width(lane):
             self._room[lane].clear()
             await self._room[lane].wait()
-        if lane == "live":
-            self._last_live = time.monotonic()
         self.leave(row["_id"])
-        expiry = asyncio.get_running_loop().call_later(_LONGEST_STAY_S, self.leave, row["_id"])
-        self._inside[lane][row["_id"]] = _Stay(row, expiry)
-        self._set_tick()
+        self._inside[lane][row["_id"]] = _Stay(row)
+        self.saw(lane)
 
     def leave(self, ref: str) -> None:
         for lane, inside in self._inside.items():
             if stay := inside.pop(ref, None):
-                stay.expiry.cancel()
+                if stay.expiry:
+                    stay.expiry.cancel()
                 self._room[lane].set()
                 self._set_tick()
 
-    def _set_tick(self) -> None:
-        self._tick.seconds = _TICK_S if sum(map(len, self._inside.values())) >= _CROWDED else 0
+    def leave_within(self, ref: str, seconds: float) -> None:
+        if stay := self._stay(ref):
+            stay.expiry = asyncio.get_running_loop().call_later(seconds, self.leave, ref)
 
     def row(self, ref: str) -> Document | None:
         """The row as it was started here, good for the fields that never change."""
-        return next((inside[ref].row for inside in self._inside.values() if ref in inside), None)
+        return stay.row if (stay := self._stay(ref)) else None
+
+    def _stay(self, ref: str) -> _Stay | None:
+        return next((inside[ref] for inside in self._inside.values() if ref in inside), None)
+
+    def _set_tick(self) -> None:
+        crowd = sum(len(inside) for lane, inside in self._inside.items() if not self.yields(lane))
+        self._tick.seconds = _TICK_S if crowd >= _CROWDED else 0

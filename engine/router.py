@@ -21,7 +21,6 @@ from engine.starter import Starter
 from genjin.errors import Unavailable
 from genjin.routing import Entrant, Refusal, screen
 
-_BATCH = 64
 _FAN_OUT_FROM = 100
 _POISON_AFTER = 3
 _SOONEST_AGAIN_MS, _LATEST_AGAIN_MS = 25, 3000
@@ -43,17 +42,19 @@ class Router(Service):
 
     async def route_waiting(self, lane: Lane) -> None:
         """One round of a lane's loop."""
-        batch = await self._inbox.take(lane, _BATCH if self._lanes.width(lane) > 1 else 8)
+        batch = await self._inbox.take(lane, 2 * self._lanes.width(lane))
         if not batch:
             await self._bell.wait(f"events.{lane}")
             return
+        self._lanes.saw(lane)
         workspaces = list({stored["workspace"] for stored in batch})
         live = dict(zip(workspaces, await asyncio.gather(*map(self._catalog.of, workspaces)), strict=True))
         heard = [stored for stored in batch if stored["type"] in live[stored["workspace"]].listened]
         fresh = [stored for stored in batch if "wokenUpTo" not in stored]
+        unwoken: set[str] = set()
         # Neither is abandoned when the other fails, or its rows would wait for their leases.
         too_wide, unjudged = await asyncio.gather(
-            self._wake_listeners([stored for stored in heard if "wokenUpTo" not in stored]),
+            self._wake_listeners([stored for stored in heard if "wokenUpTo" not in stored], unwoken),
             self._start_all(fresh, live),
             return_exceptions=True,
         )
@@ -69,37 +70,51 @@ class Router(Service):
                 await self._inbox.again(stored["_id"], "bulk", 0, wokenUpTo="")
             elif "wokenUpTo" in stored and await self._wake_next_page(stored):
                 too_wide.add(stored["_id"])
-        await self._inbox.routed([stored["_id"] for stored in batch if stored["_id"] not in too_wide | unjudged])
+        # An event whose wake-up failed falls due again when its lease runs out.
+        unfinished = too_wide | unjudged | unwoken
+        await self._inbox.routed([stored["_id"] for stored in batch if stored["_id"] not in unfinished])
 
-    async def _wake_listeners(self, events: Sequence[Document]) -> set[str]:
-        """Returns the events that reach so many instances that the bulk lane must page through them."""
+    async def _wake_listeners(self, events: Sequence[Document], unwoken: set[str]) -> set[str]:
+        """Returns the events that reach so many instances that the bulk lane must page through them.
+
+        Only those of an instance that could not be woken join `unwoken`: repeating every signal of the batch would
+        add to the load of a Temporal that is already too slow.
+        """
         tokens = list({token for stored in events for token in stored["tokens"]})
         limit = _FAN_OUT_FROM + len(events)
         rows = await self._instances.listening(tokens, limit=limit) if tokens else []
         if len(rows) < limit:
-            await self._wake(rows, ", ".join(sorted({stored["type"] for stored in events})))
+            missed = await self._wake(rows, ", ".join(sorted({stored["type"] for stored in events})))
+            theirs = {token for row in missed for token in row["listens"]}
+            unwoken.update(stored["_id"] for stored in events if not theirs.isdisjoint(stored["tokens"]))
             return set()
         if len(events) == 1:
             return {events[0]["_id"]}
         half = len(events) // 2
-        return await self._wake_listeners(events[:half]) | await self._wake_listeners(events[half:])
+        return await self._wake_listeners(events[:half], unwoken) | await self._wake_listeners(events[half:], unwoken)
 
     async def _wake_next_page(self, stored: Document) -> bool:
         """Whether there are more. Until its turn comes, an instance's gate already sees the event."""
         size = self._lanes.width("bulk") * 4
         rows = await self._instances.listening(stored["tokens"], after=stored["wokenUpTo"], limit=size)
-        await self._wake(rows, stored["type"])
+        if await self._wake(rows, stored["type"]):
+            # The same page is tried again when the lease runs out.
+            return True
         if len(rows) < size:
             return False
         # The pause lets the workers keep up, so that the backlog waits here and not in a task queue.
-        await self._inbox.again(stored["_id"], "bulk", 5 * size if size > 4 else 200, wokenUpTo=rows[-1]["_id"])
+        pause_ms = size * (50 if self._lanes.yields("bulk") else 5)
+        await self._inbox.again(stored["_id"], "bulk", pause_ms, wokenUpTo=rows[-1]["_id"])
         return True
 
-    async def _wake(self, rows: Sequence[Document], why: str) -> None:
+    async def _wake(self, rows: Sequence[Document], why: str) -> list[Document]:
+        """Returns the rows that could not be woken."""
         # A row whose workflow has not started is no loss: every run begins by reading the inbox.
         results = await asyncio.gather(*(self._temporal.wake(row["id"], why) for row in rows), return_exceptions=True)
-        if failure := next((result for result in results if isinstance(result, BaseException)), None):
-            raise failure
+        failed = [(row, result) for row, result in zip(rows, results, strict=True) if isinstance(result, BaseException)]
+        if failed:
+            report("wake.failed", failed[0][1], instances=len(failed))
+        return [row for row, _ in failed]
 
     async def _start_all(self, batch: Sequence[Document], live: dict[str, LiveFlows]) -> set[str]:
         """Returns the events that must be judged again. Triggers that contend go in their stored order."""

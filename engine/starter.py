@@ -1,6 +1,5 @@
 """Starts a workflow for each row that is waiting for one, on this process's own worker when it has room."""
 
-import asyncio
 from datetime import timedelta
 
 from opentelemetry.trace import SpanKind
@@ -54,7 +53,7 @@ class Starter(Service):
 
     async def start_waiting(self, lane: Lane) -> None:
         """One round of the loop that starts jobs, retries, and whatever a router that died left behind."""
-        rows = await self._instances.take_unstarted(lane, max(8, self._lanes.width(lane)))
+        rows = await self._instances.take_unstarted(lane, self._lanes.width(lane))
         for row in rows:
             await self.start(row)
         if not rows:
@@ -75,9 +74,9 @@ class Starter(Service):
                     await self._already_running(row)
         except Exception as error:
             report("start.failed", unavailable(error) if isinstance(error, RPCError) else error, instance=row["id"])
+            self._lanes.temporal_answered(in_time=not isinstance(error, RPCError))
             # Keeps its place in the lane meanwhile, so that an outage is not hammered.
-            await asyncio.sleep(0.5)
-            self._lanes.leave(row["_id"])
+            self._lanes.leave_within(row["_id"], 0.5)
 
     async def _start_workflow(self, row: Document, definition: Definition) -> bool:
         flow = definition.flow
@@ -91,6 +90,7 @@ class Starter(Service):
             pin=digest(definition.as_json),
             saved=wire.Saved(revision=row["revision"], state=row["state"]) if "state" in row else None,
         )
+        title = f"{(flow.title or flow.name)[:100]} v{flow.version}"
         keywords = {
             "GenjinWorkspace": row["workspace"],
             "GenjinFlow": flow.name,
@@ -107,15 +107,15 @@ class Starter(Service):
                 task_timeout=_TASK_TIMEOUT,
                 memo={"entry": launch_name(row)},
                 search_attributes=TypedSearchAttributes([*attributes, SearchAttributePair(_VERSION, row["version"])]),
-                static_summary=flow.name if definition.job else f"{(flow.title or flow.name)[:100]} v{flow.version}",
+                static_summary=launch.trigger.data.get("call", flow.name) if definition.job else title,
                 request_eager_start=True,
                 rpc_timeout=RPC_TIMEOUT,
             )
         except WorkflowAlreadyStartedError:
             return False
-        if not getattr(handle, "__temporal_eagerly_started", False):
-            # Some other worker may take it, and then nothing here would see it come to rest.
-            asyncio.get_running_loop().call_later(0.25, self._lanes.leave, row["_id"])
+        self._lanes.temporal_answered(in_time=True)
+        # If it is not eager some other worker may take it, and then nothing here would see it come to rest.
+        self._lanes.leave_within(row["_id"], 2 if getattr(handle, "__temporal_eagerly_started", False) else 0.25)
         return True
 
     async def _already_running(self, row: Document) -> None:
