@@ -2,13 +2,18 @@
 
 from abc import abstractmethod
 
+from pymongo.errors import PyMongoError
+
 from activities.action import Action, Call
 from adapters.wecom.api import Api
+from adapters.wecom.errcodes import NeedsAdmin
 from adapters.wecom.half_added import NOT_A_CONTACT, next_look_ms
 from adapters.wecom.quota import OverQuota
 from genjin.actions.contract import ArgumentsT
+from genjin.durations import SECOND
 from genjin.errors import PermanentError
-from genjin.outcomes import Accepted, NotYet
+from genjin.jsondata import JsonObject
+from genjin.outcomes import Accepted, Confirmed, NotYet, Unsettled
 
 _MOST_WAITS = 2000
 
@@ -24,6 +29,9 @@ class WeComAction(Action[ArgumentsT]):
     @abstractmethod
     async def send(self, arguments: ArgumentsT, call: Call) -> Accepted: ...
 
+    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        return Unsettled()
+
     def contact(self, arguments: ArgumentsT) -> tuple[str | None, str] | None:
         """The employee and the customer, for an action that needs them to be contacts."""
         return None
@@ -37,9 +45,22 @@ class WeComAction(Action[ArgumentsT]):
 
     async def perform(self, arguments: ArgumentsT, call: Call) -> Accepted | NotYet:
         try:
-            return await self.send(arguments, call)
+            return await self._send_or_wait(arguments, call)
         except OverQuota as error:
             return _until_there_is_room(error)
+        except PyMongoError:
+            # A `send` lets this out only before its call or after a refusal, so the outcome is not in doubt.
+            return NotYet("store_unreachable", "MongoDB to answer", SECOND, _MOST_WAITS)
+
+    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        try:
+            return await self.look(receipt, call)
+        except NeedsAdmin:
+            return Unsettled()
+
+    async def _send_or_wait(self, arguments: ArgumentsT, call: Call) -> Accepted | NotYet:
+        try:
+            return await self.send(arguments, call)
         except PermanentError as error:
             contact = self.contact(arguments) if error.code in NOT_A_CONTACT else None
             if contact and (gap := await next_look_ms(call.services, call.workspace, *contact)):

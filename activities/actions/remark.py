@@ -27,7 +27,7 @@ class RemarkAction(WeComAction[Remark]):
         await api_of(call).post("externalcontact/remark", ids | fields, repeatable=True, about=arguments.customer_id)
         return Accepted(receipt=ids | {"changes": arguments.changes})
 
-    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         record = await read_follower(api_of(call), receipt["userid"], receipt["external_userid"])
         done = all((record.get(_READ_AS.get(name, name)) or []) == value for name, value in receipt["changes"].items())
         return Confirmed() if done else Unsettled()

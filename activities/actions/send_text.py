@@ -56,8 +56,8 @@ class SendTextAction(WeComAction[SendText]):
         msgid = await mass_send.find_task(api_of(call), target, arguments.text, claimed_at, call.key)
         return _waiting(msgid, target) if msgid else None
 
-    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
-        sent = await mass_send.delivery(api_of(call), receipt["msgid"], Target(**receipt["target"]))
+    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+        sent = await mass_send.watch(api_of(call), receipt["msgid"], Target(**receipt["target"]))
         return Confirmed(sent) if sent else Unsettled()
 
     async def withdraw(self, receipt: JsonObject, call: Call, answer: str | None) -> Withdrawn | Confirmed:

@@ -34,7 +34,7 @@ class TransferCustomerAction(WeComAction[TransferCustomer]):
         transfer = await latest_transfer(api_of(call), **_parties(arguments))
         return Accepted(receipt=_parties(arguments)) if transfer.get("status") == TRANSFER_WAITING else None
 
-    async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         status = (await latest_transfer(api_of(call), **receipt)).get("status")
         if status in _FAILED:
             raise PermanentError(*_FAILED[status])

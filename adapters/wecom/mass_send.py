@@ -8,7 +8,7 @@ from pymongo.errors import PyMongoError
 
 from adapters.clock import now_ms
 from adapters.wecom.api import Api
-from adapters.wecom.errcodes import error_of
+from adapters.wecom.errcodes import NeedsAdmin, error_of
 from adapters.wecom.notes import Notes
 from genjin.durations import DAY, MINUTE, SECOND
 from genjin.errors import ActionError, PermanentError, RetryableError, UnknownOutcome
@@ -124,6 +124,16 @@ async def delivery(api: Api, msgid: str, target: Target) -> JsonObject | None:
     return None
 
 
+async def watch(api: Api, msgid: str, target: Target) -> JsonObject | None:
+    """As `delivery`, but a task that merely cannot be read still waits: once given up, nothing would cancel it."""
+    try:
+        return await delivery(api, msgid, target)
+    except PermanentError as error:
+        if error.code in (_CANCELLED, *(code for code, _ in _UNDELIVERED.values())):
+            raise
+        return None
+
+
 async def cancel_task(api: Api, msgid: str, target: Target) -> JsonObject | None:
     """Stop the task, and give its delivery if the employee was quicker."""
     # Whether a cancelled task can still be read is not documented, so it is read before as well as after.
@@ -141,9 +151,12 @@ async def cancel_task(api: Api, msgid: str, target: Target) -> JsonObject | None
 
 
 async def _last_look(api: Api, msgid: str, target: Target) -> JsonObject | None:
-    with contextlib.suppress(PermanentError):
+    try:
         return await delivery(api, msgid, target)
-    return None
+    except NeedsAdmin:
+        raise
+    except PermanentError:
+        return None
 
 
 async def _holders(api: Api, msgid: str) -> list[JsonObject]:

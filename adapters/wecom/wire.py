@@ -8,8 +8,9 @@ from collections import defaultdict
 import httpx
 
 from adapters.services import Service
+from adapters.wecom.errcodes import NeedsAdmin
 from genjin import limits
-from genjin.errors import PermanentError, RetryableError, UnknownOutcome
+from genjin.errors import RetryableError, UnknownOutcome
 from genjin.jsondata import JsonObject, parse_json
 
 _CONNECTIONS = 32
@@ -104,7 +105,7 @@ def _answer(status: int, body: bytes, peer: str) -> JsonObject:
     if status in (408, 429):
         raise RetryableError(f"http_{status}", f"{peer} answered HTTP {status}")
     if status >= 300:
-        raise PermanentError(f"http_{status}", f"{peer} answered HTTP {status}: check its table in the settings")
+        raise NeedsAdmin(f"http_{status}", f"{peer} answered HTTP {status}: check its table in the settings")
     try:
         answer = parse_json(body, "the answer")
     except ValueError:

@@ -20,5 +20,5 @@ As a process: `python -m cli.sandbox --port N [--state FILE] [--callback-url URL
 Its settings table is `cli.sandbox.company.app_settings(url, corp_id)`, or `GET /sandbox/settings`.
 
 Over HTTP each control is `POST /sandbox/NAME` with its arguments as a JSON object. Those that only read
-(`settings`, `received`, `tasks`, `calls`) also take GET with a query. The answer is the control's result as JSON.
+(`settings`, `received`, `tasks`, `calls`, ...) also take GET with a query. The answer is the control's result as JSON.
 """

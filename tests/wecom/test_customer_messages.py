@@ -1,9 +1,17 @@
 import asyncio
+from unittest.mock import AsyncMock
 
+from pymongo.errors import AutoReconnect
 from starlette.responses import Response
 
+from activities.action import Call
+from activities.actions import send_text
 from adapters.wecom.api import WELCOME
+from adapters.wecom.quota import Quota
 from engine.welcome_media import upload_welcome_media
+from genjin.actions.wecom import SEND_TEXT
+from genjin.events import Event
+from genjin.outcomes import NotYet
 from tests.support.targets import target
 from tests.support.waiting import eventually
 from tests.wecom.play import act, error_of, kinds
@@ -88,6 +96,27 @@ async def test_a_task_that_fails_says_why_and_is_not_repeated(play, sandbox):
         assert len(sandbox.calls(CREATE, f"e{code}")) == 1
     assert ((await play.error("e-unknown"))["kind"], len(sandbox.tasks("e-unknown"))) == ("unknown", 1)
     assert (await play.error("e-gone"))["code"] == "not_a_contact"
+
+
+async def test_a_task_that_cannot_be_read_is_still_watched_and_its_tap_is_not_called_a_withdrawal(play, sandbox):
+    await play.publish(act("sendText", {"text": "读不到"}, **CONFIRMED))
+    await play.add("unread")
+    (task,) = await eventually(lambda: sandbox.tasks("unread"))
+    sandbox.inject("externalcontact/get_groupmsg_task", errcode=60020, times=-1, containing=task["msgid"])
+    await eventually(lambda: any(call["errcode"] for call in sandbox.calls(containing=task["msgid"])))
+    sandbox.tap("unread")
+    await sandbox.remove_customer("li", "unread")
+    shown = await play.ended("unread")
+    assert shown["status"] == "voided" and "withdrawn" not in kinds(shown)
+    assert "keeps trying" in shown["trace"][-1]["error"]["message"]
+
+
+async def test_an_outage_of_the_store_before_a_send_is_a_wait(system, sandbox, monkeypatch):
+    monkeypatch.setattr(Quota, "spend", AsyncMock(side_effect=AutoReconnect()))
+    trigger = Event(id="e", type="a.b", time=0, data={"customerId": "outage"})
+    call = Call(services=system.services, workspace="default", instance="i", key="k", trigger=trigger)
+    outcome = await send_text.ACTION.perform(SEND_TEXT.read({"text": "等"}, trigger.data), call)
+    assert (type(outcome), sandbox.calls(CREATE, "outage")) == (NotYet, [])
 
 
 async def test_a_timeout_withdraws_the_task(play, sandbox):

@@ -1,12 +1,14 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
 from adapters.services import Services
 from adapters.wecom.api import WELCOME, Api
 from adapters.wecom.quota import OverQuota, Quota
+from engine.operations import approve
 from genjin.durations import DAY
-from genjin.errors import PermanentError
+from genjin.errors import Conflict, PermanentError
 from tests.support.waiting import eventually
 from tests.wecom.play import act, kinds
 
@@ -93,6 +95,19 @@ async def test_only_the_person_asked_answers_and_the_card_is_closed(play, sandbo
     assert (await play.ended("q-voided"))["status"] == "voided"
     assert [sandbox.cards()[card]["closedAs"] for card in (asked, voided)] == ["拒绝", "已失效"]
     assert len(sandbox.received("boss")) == 3
+
+
+async def test_an_operators_answer_closes_the_card(play, sandbox, system):
+    await play.publish(ask("away", "1d"))
+    await play.add("q-operator")
+    card = await card_for(sandbox, "away", "q-operator")
+
+    async def answered():
+        with suppress(Conflict):
+            return await approve(system.services, "default", play.instance("q-operator"), "同意", by="ops")
+
+    await eventually(answered)
+    assert (await play.result("q-operator"))["choice"] == sandbox.cards()[card]["closedAs"] == "同意"
 
 
 async def test_a_timeout_closes_the_card(play, sandbox):
