@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable
 
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
 from temporalio.service import RPCError
 
 from activities.effects import Effects
@@ -17,11 +17,10 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, entries_of
 from adapters.mongo.turns import Turns
 from adapters.services import Service, Services
-from adapters.temporal import Temporal, unavailable
+from adapters.temporal import RPC_TIMEOUT, Temporal, unavailable
 from engine.starter import launch_name
 from genjin import wire
 from genjin.durations import HOUR, MINUTE, SECOND
-from genjin.errors import GenjinError
 from genjin.identity import ref_of
 from genjin.outcomes import Unsettled
 from genjin.times import format_time
@@ -37,6 +36,7 @@ _SEARCH_LAG = MINUTE
 OUR_WORKFLOWS = f"WorkflowType IN ('{wire.FLOW_WORKFLOW}', '{wire.JOB_WORKFLOW}')"
 _STARTED: Document = {"open": True, "queue": {"$exists": False}}
 _GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_HISTORY_LIMIT = re.compile("Workflow history (size|count) exceeds limit")
 _BRIEF = {"trace": False, "state": False, "private": False}
 
 
@@ -100,8 +100,9 @@ class Reconciler(Service):
             return await self._nudge(row)
         if "queue" in row and not ours:
             return None
-        if run and not ours:
-            # A reset of an earlier entry's run took this entry's place. It goes on from its saved state.
+        if run and (not ours or await self._outgrown(run)):
+            # A reset of an earlier entry's run took this entry's place, or Temporal itself ended the run.
+            # Nobody meant to cancel it, so it goes on from its saved state.
             await self._instances.relaunch(row, {})
             return None
         # A workflow that ends by itself has closed its row first, and then these do nothing.
@@ -110,6 +111,17 @@ class Reconciler(Service):
         if await self._instances.close_row(row):
             await self._ledger.withdraw_at(entries_of(row["_id"]), now_ms())
         return None
+
+    async def _outgrown(self, run: WorkflowExecutionDescription) -> bool:
+        """A run cannot continue as new while MongoDB is away or a call hangs, so its history may reach the limit."""
+        if run.status != WorkflowExecutionStatus.TERMINATED:
+            return False
+        handle = (await self._temporal.client()).get_workflow_handle(run.id, run_id=run.run_id)
+        last = handle.fetch_history_events(
+            event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT, rpc_timeout=RPC_TIMEOUT
+        )
+        reasons = [event.workflow_execution_terminated_event_attributes.reason async for event in last]
+        return any(map(_HISTORY_LIMIT.match, reasons))
 
     async def _nudge(self, row: Document) -> None:
         now = now_ms()
@@ -159,7 +171,7 @@ async def _each(documents: Iterable[Document], repair: Callable[[Document], Awai
         for document in pending:
             try:
                 await repair(document)
-            except GenjinError as error:
+            except Exception as error:
                 report("repair.failed", error)
 
     await asyncio.gather(*(work() for _ in range(_AT_ONCE)))

@@ -120,7 +120,8 @@ class Instances(Service):
 
     async def listening(self, tokens: Sequence[int], *, after: str = "", limit: int) -> list[Document]:
         query = {"listens": {"$in": tokens, "$exists": True}, "_id": {"$gt": after}}
-        found = self.collection.find(query, {"id": True}, sort=[("_id", 1)], limit=limit, hint="listens_1__id_1")
+        brief = {"id": True, "listens": True}
+        found = self.collection.find(query, brief, sort=[("_id", 1)], limit=limit, hint="listens_1__id_1")
         return await found.to_list(None)
 
     async def take_unstarted(self, lane: Lane, limit: int) -> list[Document]:

@@ -2,10 +2,12 @@
 
 import argparse
 import asyncio
+import logging
 import shutil
 import sys
 import tempfile
 import time
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -58,6 +60,9 @@ def main():
     for name, size in asdict(Sizes()).items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=size, help="default: %(default)s")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="genjin-chaos-"))
+    # The suite's own producer would report every try that it makes while RabbitMQ is down.
+    logging.getLogger("aiormq").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "coroutine 'Connection.close' was never awaited")
     print(f"Seed {options.seed}. Logs are in {folder}, and are kept if a scenario fails.", flush=True)
     with Stack(folder / "stack", usual_ports=False) as stack:
         failed = uvloop.run(play_all(stack, folder, options))

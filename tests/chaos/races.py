@@ -71,19 +71,23 @@ async def flood(world, sizes):
     await world.start("busy", "c1")
     await world.until("busy", "c1", step="wait")
 
-    async def pour():
-        for start in range(0, sizes.flood, 100):
-            count = min(100, sizes.flood - start)
-            await world.send(*(world.event("chaos.note", "c1", padding="x" * 300) for _ in range(count)))
+    async def pour(total, padding):
+        for start in range(0, total, 100):
+            notes = [world.event("chaos.note", "c1", padding="x" * padding) for _ in range(min(100, total - start))]
+            await world.send(*notes)
 
-    await asyncio.gather(pour(), world.kill(world.system.workers[0]))
+    # These are more than one workflow task may read, whatever the size of the flood.
+    await world.stop_routers()
+    await pour(large := 400, 6000)
+    world.start_routers()
+    await asyncio.gather(pour(sizes.flood, 300), world.kill(world.system.workers[0]))
     await world.start("other", "c2")
     await world.tell("chaos.next", "c1")
-    world.expect("busy", "c1", "completed", sends=("first", "last"), ctx={"notes": sizes.flood})
+    world.expect("busy", "c1", "completed", sends=("first", "last"), ctx={"notes": large + sizes.flood})
     world.expect("other", "c2", "completed", sends=("first",))
     await settle(world)
     runs = await (await world.system.temporal()).count_workflows("ExecutionStatus = 'ContinuedAsNew'")
-    assert runs.count, "the flood was too small to make the workflow continue as new"
+    assert runs.count, "the workflow never continued as new"
 
 
 async def temporal_tools(world, sizes):

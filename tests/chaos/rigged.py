@@ -67,7 +67,7 @@ def rig_worker():
     rig(Locks, "take", of_row_at(0), after="locked")
     rig(Instances, "create", of_row_at(0), before="superseded", after="created")
     rig(Starter, "_start_workflow", of_row_at(0), after="started")
-    rig(Router, "_wake_listeners", lambda events: events and events[0].get("customer"), before="waking")
+    rig(Router, "_wake_listeners", lambda events, _: events and events[0].get("customer"), before="waking")
     rig(Router, "_wake_next_page", lambda stored: "anyone", after="paged")
     take = Inbox.take
 
