@@ -80,6 +80,7 @@ class Instances(Service):
         IndexModel(["customer", "workspace", "status", "createdAt", "_id"]),
         IndexModel(["workspace", "step", "status", "createdAt", "_id"]),
         IndexModel(["workspace", "version", "flow", "createdAt", "_id"]),
+        IndexModel(["workspace", "kind", "flow", "version", "status"], partialFilterExpression={"status": "running"}),
         IndexModel(["checkAt"], partialFilterExpression=_OPEN),
         IndexModel(["workspace", "flow"], name="paused", partialFilterExpression={"paused": True}),
         IndexModel(["purge", "endedAt"], partialFilterExpression={"purge": {"$exists": True}}),
