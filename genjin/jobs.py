@@ -2,12 +2,14 @@
 
 import functools
 from datetime import UTC
-from typing import Any
+from typing import Any, get_args
+from urllib.parse import urlsplit
 
+from genjin.actions.http import Method, RequestUrl
 from genjin.definition import Definition, Flow
 from genjin.events import Event
 from genjin.jsondata import JsonObject
-from genjin.messages import Job, parse_message
+from genjin.messages import JOB_TYPES, Job, parse_message
 
 JOB_EVENT = "genjin.job"
 REPORT = "reportResult"
@@ -21,9 +23,23 @@ def job_trigger(job: Job, message: bytes, now: int) -> Event:
     """The message itself is private, so history sees only the shape of the job."""
     shape: JsonObject = {"type": job.type, "retry": job.retry}
     optional = {"runAt": job.run_at, "reports": bool(job.result_handler), "chains": bool(job.chained)}
-    shape |= {name: value for name, value in (optional | {"ignored": job.ignored}).items() if value}
+    shape |= {name: value for name, value in (optional | {"ignored": job.ignored, "call": _call(job)}).items() if value}
     private = {"message": message.decode()}
     return Event(id=job.id, type=JOB_EVENT, time=now, data=shape, source="queue", private=private, stored=now)
+
+
+def _call(job: Job) -> str | None:
+    """An HTTP job's method and host, or connection. Anything else may be a secret, so a doubtful one is left out."""
+    given = job.arguments
+    method = str(given.get("method") or "GET").strip().upper()
+    if not issubclass(JOB_TYPES[job.type].arguments, RequestUrl) or method not in get_args(Method):
+        return None
+    try:
+        url = urlsplit(str(given.get("url") or "").strip())
+        host = url.hostname if url.scheme in ("http", "https") and url.port != 0 else given.get("connection")
+    except ValueError:
+        return None
+    return f"{method} {host[:253]}" if host and isinstance(host, str) else None
 
 
 def job_of(trigger: Event) -> Job:

@@ -36,7 +36,8 @@ def errand_label(machine: Machine, kind: str, effect: Effect) -> str:
     if kind != "perform":
         return label(f"{machine.place(effect)}: {kind.replace('_', ' ')} {what}")
     counted = effect.attempt > 1 or (machine.definition.job and effect.action == trigger["type"])
-    return label(f"{machine.place(effect)}: {what}" + (f", attempt {effect.attempt}" if counted else ""))
+    named = what if what == effect.step else f"{machine.place(effect)}: {what}"
+    return label(f"{named}, attempt {effect.attempt}" if counted else named)
 
 
 def save_label(machine: Machine) -> str:
