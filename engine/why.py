@@ -11,9 +11,10 @@ from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.queries import STATUSES, outside_ending, standing
 from genjin import limits
+from genjin.durations import MINUTE
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, from_text, to_text
-from genjin.times import format_time
+from genjin.times import format_time, from_ms
 from genjin.trace import brief, describe
 
 DEFAULT_LIMIT = 50
@@ -77,7 +78,7 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
         return "unused" if seen_all and event["id"] not in used else "routed"
 
     timeline = [
-        *(_received(event, routing(event)) for event in events),
+        *(_received(event, routing(event), zone) for event in events),
         *map(_not_started, refusals),
         *(_traced(row, line, zone) for row, (lines, _) in zip(instances, traces, strict=True) for line in lines),
     ]
@@ -120,20 +121,20 @@ def _values(values: JsonObject) -> str:
     return f" ({', '.join(f'{name}={to_text(value)}' for name, value in values.items())})" if values else ""
 
 
-def _received(event: Document, routing: str) -> JsonObject:
+def _received(event: Document, routing: str, zone: ZoneInfo) -> JsonObject:
     data, source = brief(from_text(event["data"])), _SOURCES.get(event["source"], event["source"])
     what = f"put on the list for {event['onlyFlow']}" if "onlyFlow" in event else f"{event['type']} came from {source}"
     rest = _values({name: value for name, value in data.items() if name != "customerId"})
+    if event["stored"] - event["time"] > MINUTE:
+        rest += f"; it happened at {from_ms(event['time'], zone):%Y-%m-%d %H:%M:%S}"
     details = {name: event[name] for name in ("id", "type", "time", "source")}
     return _item(event["stored"], "received", what + rest + _ROUTING[routing], **details, data=data, routing=routing)
 
 
 def _not_started(refusal: Document) -> JsonObject:
     values = from_text(refusal["values"])
-    details = {name: refusal[name] for name in ("flow", "reason", "eventId")}
-    return _item(refusal["at"], "notStarted", f"did not start: {refusal['detail']}{_values(values)}", **details) | {
-        "values": values
-    }
+    text, details = refusal["detail"] + _values(values), {name: refusal[name] for name in ("flow", "reason", "eventId")}
+    return _item(refusal["at"], "notStarted", f"did not start: {text}", **details, values=values)
 
 
 def _traced(row: Document, line: Document, zone: ZoneInfo) -> JsonObject:

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from cli.sandbox.app import Sandbox
+from tests.support.serving import serve
 from tests.support.system import running
 from tests.support.targets import target
 
@@ -13,9 +15,19 @@ async def hook():
 
 
 @pytest.fixture(scope="package")
-async def system(stack, hook, tmp_path_factory):
-    settings = {"workspaces": {"default": {"connections": {"hook": {"base_url": hook.url}}}}}
+async def sandbox():
+    sandbox = Sandbox()
+    async with serve(sandbox) as sandbox.url:
+        yield sandbox
+    await sandbox.close()
+
+
+@pytest.fixture(scope="package")
+async def system(stack, hook, sandbox, tmp_path_factory):
+    workspace = {"connections": {"hook": {"base_url": hook.url}}, "wecom": sandbox.settings(sandbox.url)}
+    settings = {"workspaces": {"default": workspace}}
     async with running(stack, tmp_path_factory.mktemp("insight"), workers=2, bridges=2, settings=settings) as system:
+        sandbox.configure(callback_url=f"{system.bridge_url}/wecom/default")
         yield system
         assert "Traceback" not in system.logs(), system.logs()
 

@@ -7,6 +7,7 @@ from adapters.mongo.indexes import make_indexes
 from adapters.mongo.instances import Instances
 from adapters.services import Services
 from engine.queries import InstanceFilter, list_instances, show_instance
+from engine.versions import list_flows
 from engine.why import why
 from tests.engine.flows import go, ping, publish, stop
 from tests.insight.filling import copy_customers, seed
@@ -35,7 +36,7 @@ _FILTERS = [
 ]
 
 
-async def examined(services, lookup):
+async def examined(services, lookup, kinds=("keysExamined", "docsExamined")):
     """Index keys and documents, by MongoDB's own profiler."""
     database = services.get(Mongo).database
     await database.command("profile", 2)
@@ -44,7 +45,7 @@ async def examined(services, lookup):
     operations = await database["system.profile"].find().to_list(None)
     await database["system.profile"].drop()
     assert operations
-    return sum(operation.get("keysExamined", 0) + operation.get("docsExamined", 0) for operation in operations)
+    return sum(operation.get(kind, 0) for operation in operations for kind in kinds)
 
 
 async def test_why_list_and_show_examine_no_more_as_instances_pile_up(system):
@@ -80,5 +81,7 @@ async def test_why_list_and_show_examine_no_more_as_instances_pile_up(system):
             await copy_customers(services, _COMMON, times)
             await copy_customers(services, _COMMON, times, as_customer="talkative")
             costs.append({name: await examined(services, lookup) for name, lookup in lookups.items()})
+        counting = await examined(services, partial(list_flows, services, "default"), ["docsExamined"])
     few, many = costs
     assert {name: (few[name], cost) for name, cost in many.items() if cost > few[name] + 10} == {}
+    assert counting == 0

@@ -41,6 +41,23 @@ async def test_one_timeline_tells_what_came_what_was_refused_and_what_was_sent(s
     assert story["omitted"] == []
 
 
+async def test_a_task_that_was_sent_is_told_from_one_that_was_withdrawn(system, sandbox, api):
+    offer = {"id": "offer", "action": "sendText", "with": {"text": "你好"}, "await": "confirmed", "timeout": "1d"}
+    trigger = {"on": "friend.added", "instanceKey": ["employeeId", "customerId"], "reenter": "never"}
+    await publish(system, "offer", offer, trigger=trigger, void=[{"on": "friend.removed"}])
+    for customer in ("stays", "leaves"):
+        await sandbox.add_customer("li", customer)
+    await eventually(lambda: sandbox.tasks("stays") and sandbox.tasks("leaves"))
+    sandbox.tap("stays")
+    await sandbox.remove_customer("li", "leaves")
+    for customer, outcome in (("stays", "confirmed"), ("leaves", "withdrawn")):
+        await system.ended(f"default:offer:li:{customer}")
+        told = texts(await api("GET", f"customers/{customer}"))
+        assert told[0].startswith("friend.added came from WeCom")
+        accepted, settled = (text for text in told if text.startswith("sendText"))
+        assert "accepted" in accepted and "你好" in accepted and settled.startswith(f"sendText {outcome}")
+
+
 async def test_a_hold_is_told(system, api):
     await publish(system, "held", {"id": "wait", "waitFor": [{"on": "held.on"}], "timeout": "1d"}, ping("send"))
     await system.send_all([go("held", "h1")])
@@ -64,7 +81,7 @@ async def test_an_id_that_was_never_seen_is_said_to_be_so(system, api, genjin):
 
 
 async def test_an_event_that_no_flow_wanted_is_told_from_one_not_yet_routed(system, api):
-    await system.send("nobody.listens", {"customerId": "u1"})
+    await system.send("nobody.listens", {"customerId": "u1"}, time="2020-03-01 10:00")
 
     async def routing():
         return [line["routing"] for line in (await api("GET", "customers/u1"))["timeline"]]
@@ -73,6 +90,9 @@ async def test_an_event_that_no_flow_wanted_is_told_from_one_not_yet_routed(syst
         return await routing() == ["unused"]
 
     await eventually(is_unused)
+    assert texts(await api("GET", "customers/u1")) == [
+        "nobody.listens came from the API; it happened at 2020-03-01 10:00:00; no flow has acted on it"
+    ]
     await system.services.get(Inbox).collection.update_one(
         {"customer": "u1"}, {"$set": {"queue": "live", "due": 2**60}}
     )
