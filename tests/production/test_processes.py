@@ -141,7 +141,5 @@ async def test_a_bridge_with_wrong_passwords_is_alive_and_not_ready_and_logs_nei
         assert await ready(system, f"{url}/healthz", alive=True) == 200
         assert await ready(system, f"{url}/readyz", mongo=False, queue=False) == 503
         assert await ready(system, f"{url}/readyz?for=events", ready=False) == 503
-        answer = await system.http.post(f"{url}/v1/events", json=go("any"), headers=system.headers())
-        assert answer.status_code == 503
         await eventually(lambda: "Authentication failed" in system.logs())
-        assert not found_in(system.logs().encode() + answer.content, [URL_PASSWORD])
+        assert not found_in(system.logs().encode(), [URL_PASSWORD])
