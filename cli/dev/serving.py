@@ -93,4 +93,6 @@ def print_addresses(session: DevSession) -> None:
         app = session.settings.workspace(name).wecom
         kind = "a sandbox" if name in session.sandbox_urls else "NOT the sandbox: your settings name it"
         fields[f"WeCom ({name})"] = f"{app.base_url if app else None} ({kind})"
+        if gateway := session.settings.workspace(name).gateway:
+            fields[f"Gateway ({name})"] = f"{gateway.url} (NOT the sandbox: your settings name it)"
     print_fields(fields | {"Logs and token": str(session.folder.path)}, indent="  ")
