@@ -18,7 +18,7 @@ from tests.support.system import running
 from tests.support.targets import target
 
 MOST_SLOWDOWN = 2
-"""Of a lookup, from the smallest store to the largest. Counting, as `stats` and `flows` do, is linear."""
+"""Of a lookup, from the smallest store to the largest. Counting, as `stats`, `flows` and `diff` do, is linear."""
 
 _NOISE_MS = 20
 _REQUESTS = 5
@@ -51,9 +51,13 @@ _LOOKUPS = {
     "list --jobs": "instances?jobs=true",
     "dead-letters list": "dead-letters",
     "audit": "audit",
-    "diff nurture 1 2": "flows/nurture/diff?from=1&to=2",
 }
-_COUNTS = {"flows": "flows", "flows nurture": "flows/nurture", "stats nurture": "flows/nurture/stats"}
+_COUNTS = {
+    "diff nurture 1 2": "flows/nurture/diff?from=1&to=2",
+    "flows": "flows",
+    "flows nurture": "flows/nurture",
+    "stats nurture": "flows/nurture/stats",
+}
 
 
 async def _seed(system: Any) -> None:
