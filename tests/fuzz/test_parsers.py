@@ -90,8 +90,9 @@ def must_be_storable(event):
 
 def must_run(definition, trigger, given):
     """An exception from the interpreter would fail a workflow's task for ever."""
+    key = dict.fromkeys(definition.flow.trigger.instance_key if definition.flow.trigger else (), "k1")
     try:
-        machine = Machine.start(definition, trigger, ref="ref", key={}, zone="Asia/Shanghai", now=(now := NOW))
+        machine = Machine.start(definition, trigger, ref="ref", key=key, zone="Asia/Shanghai", now=(now := NOW))
         for _ in range(50):
             if effect := machine.next_effect(now):
                 machine.outcome(effect.key, Accepted({}), now)
