@@ -13,7 +13,6 @@ from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from adapters.wecom.diagnosis import unraised_warnings
 from engine.paging import between, page
-from engine.reconciler import release_paused
 from genjin.check import LoadedFlow, load_flows
 from genjin.definition import Flow
 from genjin.diff import diff_flows
@@ -214,6 +213,9 @@ async def set_paused(services: Services, workspace: str, name: str | None, pause
     await _change(services, workspace, change)
     await services.get(Audit).add(workspace, by, "pause" if paused else "resume", flow=name)
     if not paused:
+        # Imported here, so that reading flows does not pay for loading Temporal's SDK.
+        from engine.reconciler import release_paused
+
         # The reconciler wakes the rest, and all of them if Temporal is away just now.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(3):

@@ -3,31 +3,23 @@
 Nothing is sent, and nothing is stored.
 """
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, TaskID
-from rich.progress import Progress as Bars
 
-from adapters.clock import now_ms
-from adapters.settings import WorkspaceSettings
+from cli.filters import moment
 from cli.flow_files import find_flow_files, read_flow_text
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
-from cli.output import counted, note, one_line, print_json, print_table, say
+from cli.output import counted, one_line, print_json, print_table, say
+from cli.progress import progress_bars
 from cli.project import project_settings, run_with_services
-from engine.backtest import Progress, backtest
+from engine.backtest import backtest
 from genjin.actions.contract import FROM_TRIGGER
 from genjin.durations import parse_duration
-from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
 from genjin.simulator.backtest import CHANGES
-from genjin.times import parse_time
 
 _SECONDS_BETWEEN_LINES = 2
 
@@ -48,8 +40,8 @@ def command(
     texts = {str(file): read_flow_text(file) for file in find_flow_files(paths)}
     results_file = (str(results), read_flow_text(results)) if results else None
     settings, horizon = project_settings(), parse_duration(run_for)
-    first = _moment(since, settings.workspace(workspace)) if since else None
-    with _progress() as progress:
+    first = moment(since, settings, workspace)
+    with progress_bars() as progress:
         report = run_with_services(
             lambda services: backtest(
                 services,
@@ -67,39 +59,6 @@ def command(
         print_json(report)
     else:
         _print(report)
-
-
-def _moment(text: str, settings: WorkspaceSettings) -> int:
-    with suppress(InvalidInput):
-        return now_ms() - parse_duration(text)
-    with suppress(InvalidInput):
-        return parse_time(text, settings.zone)
-    raise InvalidInput(f"--since {text!r} is neither a duration such as 30d nor a time such as 2027-03-01")
-
-
-@contextmanager
-def _progress() -> Iterator[Progress]:
-    """Bars on a terminal. In a log, a line every few seconds."""
-    console, last_line = Console(stderr=True), time.monotonic()
-    tasks: dict[str, TaskID] = {}
-    bars = Bars(*Bars.get_default_columns()[:2], MofNCompleteColumn(), console=console, transient=True)
-
-    def draw(stage: str, done: int, total: int | None) -> None:
-        if stage not in tasks:
-            tasks[stage] = bars.add_task(stage, total=total)
-        bars.update(tasks[stage], completed=done, total=total)
-
-    def write(stage: str, done: int, total: int | None) -> None:
-        nonlocal last_line
-        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            note(f"{stage}: {done / total:.0%}" if total else f"{stage}: {done:,} events")
-
-    if console.is_terminal:
-        with bars:
-            yield draw
-    else:
-        yield write
 
 
 def _print(report: JsonObject) -> None:
