@@ -2,14 +2,13 @@
 
 from datetime import UTC
 
-from adapters.mongo.inbox import Inbox
-
 from activities.action import Action, Call
 from adapters.clock import now_ms
 from adapters.crm import documents
 from adapters.crm.chats import Chats
 from adapters.crm.database import CrmDatabase
 from adapters.crm.documents import ObjectToken
+from adapters.mongo.inbox import Inbox
 from genjin.actions.crm import DIALOG_HOOK, DialogHook
 from genjin.errors import InvalidInput, PermanentError
 from genjin.events import read_event

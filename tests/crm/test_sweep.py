@@ -2,12 +2,12 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from adapters.temporal import Temporal
 from bson import ObjectId
 from pymongo.errors import AutoReconnect
 
 from activities.actions.check_requisitions_to_archive import ACTION
 from adapters.crm import documents, requisitions
+from adapters.temporal import Temporal
 from engine.sweeps import schedule_sweeps
 from tests.crm.harness import OTHER_WS, WS, Board, bench_with
 from tests.support.waiting import eventually
