@@ -107,4 +107,4 @@ class Attachment(Model):
 
     @property
     def content(self) -> tuple[AttachmentKind, Media | Link | MiniProgram]:
-        return next((kind, value) for kind, value in self if value is not None)  # type: ignore[misc]
+        return next((kind, value) for kind, value in self if value is not None)  # type: ignore[return-value]
