@@ -17,13 +17,16 @@ from adapters.services import Service, Services
 Lane = Literal["live", "bulk", "jobs"]
 LANES: tuple[Lane, ...] = get_args(Lane)
 
-_WIDTH = 48
+_WIDTH = 64
+_OTHER_WIDTH = 32
 _WIDTH_WHEN_YIELDING = 4
 _NARROWEST = 2
+_OTHER_STARTS = 4
 _CROWDED = 24
-_TICK_S = 0.025
+_TICK_S = 0.03
 _YIELD_FOR_S = 1.0
-_GAP_WHEN_YIELDING_S = 0.02
+_TURN_S = 0.02
+_LONGEST_WAIT_S = 5.0
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class Lanes(Service):
         self._inside: dict[Lane, dict[str, _Stay]] = {lane: {} for lane in LANES}
         self._room = {lane: asyncio.Event() for lane in LANES}
         self._widest = _WIDTH
+        self._live_starts, self._other_starts = asyncio.Semaphore(_WIDTH), asyncio.Semaphore(_OTHER_STARTS)
         self._last_live = -_YIELD_FOR_S
         self._next_turn = 0.0
 
@@ -46,10 +50,22 @@ class Lanes(Service):
         return f"{self._prefix}-{lane}"
 
     def yields(self, lane: Lane) -> bool:
-        return lane != "live" and time.monotonic() - self._last_live < _YIELD_FOR_S
+        return lane != "live" and self._live_is_coming()
+
+    def _live_is_coming(self) -> bool:
+        return time.monotonic() - self._last_live < _YIELD_FOR_S
 
     def width(self, lane: Lane) -> int:
-        return min(self._widest, _WIDTH_WHEN_YIELDING) if self.yields(lane) else self._widest
+        if lane == "live":
+            return self._widest
+        if self._live_is_coming():
+            return min(self._widest, _WIDTH_WHEN_YIELDING)
+        # What these lanes have begun is ahead of the first welcome after a lull, so they share a smaller width.
+        return min(self._widest, _OTHER_WIDTH // 2 if self._inside["bulk"] and self._inside["jobs"] else _OTHER_WIDTH)
+
+    def starting(self, lane: Lane) -> asyncio.Semaphore:
+        """Temporal serves starts in order, so few of the other lanes' may be ahead of a welcome's."""
+        return self._live_starts if lane == "live" else self._other_starts
 
     def saw(self, lane: Lane) -> None:
         """There is work on this lane."""
@@ -57,12 +73,12 @@ class Lanes(Service):
             self._last_live = time.monotonic()
         self._set_tick()
 
-    async def give_way(self, lane: Lane) -> None:
-        """Spaces out the activities that other lanes have already begun."""
-        if self.yields(lane):
+    async def give_way(self, turns: int = 1) -> None:
+        """Spaces out work that can wait, while live events are coming. A turn is about one activity's cost."""
+        if self._live_is_coming():
             now = time.monotonic()
             turn = max(now, self._next_turn)
-            self._next_turn = min(turn + _GAP_WHEN_YIELDING_S, now + 2 * _YIELD_FOR_S)
+            self._next_turn = min(turn + turns * _TURN_S, now + _LONGEST_WAIT_S)
             await asyncio.sleep(turn - now)
 
     def temporal_answered(self, in_time: bool) -> None:

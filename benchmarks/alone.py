@@ -1,5 +1,6 @@
 """The rows that compare genjin with itself: idle with loaded, and small with large."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -20,10 +21,11 @@ from genjin.events import Event
 
 IDLE, LOADED, SMALL, LARGE = "idle", "loaded", "small", "large"
 
-WELCOMES = 200
+WELCOMES = 400
 QUEUED_JOBS = ENROLLED = 5000
 HANGING = 100
 """As many jobs, and as many flows on the welcomes' own lane."""
+SETTLING_S = 6
 SLEEPING = 2000
 INSTANCES, EVENTS, OTHER_FLOWS = 2000, 5000, 20
 GROWTH = 10
@@ -61,6 +63,8 @@ async def isolation(genjin: Genjin, scale: float, rounds: int) -> Samples:
         return sum(key in sink.calls for key in keys)
 
     await see(lambda: sum(map(bool, (sink.hung, called(queued), called(enrolled)))), 3, "loads under way")
+    # The hanging flows were live events. This lets the other lanes get back to full width, which is the harder case.
+    await asyncio.sleep(SETTLING_S)
     meter = Meter(genjin.pids)
     waits = await _paced_welcomes(genjin, count)
     jobs_left, enrolled_left = len(queued) - called(queued), len(enrolled) - called(enrolled)

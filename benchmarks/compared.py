@@ -11,13 +11,13 @@ from benchmarks.cpu import Meter, settle
 from benchmarks.load import callback_request, new_keys, require
 from benchmarks.sink import CODE_LASTS_S
 
-JOBS = 200
-FLOWS = 150
+JOBS = 400
+FLOWS = 250
 BURST = 3000
 LATENCY_EVENTS = 70
 """Each round. Percentiles are taken over all rounds together."""
-CALLBACKS = 8000
-CALLBACK_SECONDS = 2
+CALLBACKS = 16000
+CALLBACK_SECONDS = 4
 
 _WARM_UP = 30
 _POLL_S = 0.1

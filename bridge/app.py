@@ -20,6 +20,7 @@ from genjin.errors import Conflict, GenjinError, InvalidInput, NotFound, TooLarg
 from genjin.jsondata import JsonObject
 
 _STUCK_DELIVERY_S = 60
+_REFUSED = (GenjinError, PyMongoError, ClientDisconnect)
 _STATUS = ((TooLarge, 413), (InvalidInput, 400), (ClientDisconnect, 400), (NotFound, 404), (Conflict, 409))
 
 
@@ -28,9 +29,21 @@ def make_app(services: Services, consumer: Consumer) -> ASGIApp:
         oldest = consumer.oldest_unsettled_s
         return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY_S, "oldestUnsettledSeconds": round(oldest, 3)}
 
-    app = bare_app(wecom.router, gateway.router, api.router, health_router(services, queue_checks))
+    app = bare_app(gateway.router, api.router, health_router(services, queue_checks))
     app.state.services = services
-    return _traced(app) if tracing.is_on() else app
+
+    async def bridge(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") not in ("GET", "POST") or not scope["path"].startswith(wecom.PREFIX):
+            return await app(scope, receive, send)
+        # Callbacks come in floods, and the framework's middleware would be a quarter of their cost.
+        request = Request(scope, receive)
+        try:
+            response = await wecom.receive_callback(services, request)
+        except _REFUSED as error:
+            response = await _refuse(request, error)
+        return await response(scope, receive, send)
+
+    return _traced(bridge) if tracing.is_on() else bridge
 
 
 def bare_app(*routers: APIRouter) -> FastAPI:
@@ -38,7 +51,7 @@ def bare_app(*routers: APIRouter) -> FastAPI:
     app = FastAPI(title="genjin", version=version("genjin"), docs_url=None, redoc_url=None)
     for router in routers:
         app.include_router(router)
-    for kind in (GenjinError, PyMongoError, ClientDisconnect):
+    for kind in _REFUSED:
         app.add_exception_handler(kind, _refuse)
     return app
 

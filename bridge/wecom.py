@@ -1,6 +1,5 @@
 """WeCom's URL check and callbacks. A callback is answered once its events are stored."""
 
-from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
@@ -14,10 +13,11 @@ from bridge.body import read_body
 from genjin.errors import NotFound
 from genjin.events import key_text
 
+PREFIX = "/wecom/"
 
-async def _receive(request: Request) -> Response:
-    services: Services = request.app.state.services
-    workspace = request.path_params["workspace"]
+
+async def receive_callback(services: Services, request: Request) -> Response:
+    workspace = request.scope["path"].removeprefix(PREFIX).removesuffix("/")
     if (app := services.settings.workspace(workspace).wecom) is None:
         raise NotFound("no workspace of this name has a wecom table in the settings")
     if request.method != "POST":
@@ -30,7 +30,3 @@ async def _receive(request: Request) -> Response:
             await services.get(KfAccounts).ring(workspace, account, event.time, event.private.get(KF_TOKEN))
     await services.get(Inbox).store(workspace, events)
     return Response()
-
-
-router = APIRouter()
-router.add_route("/wecom/{workspace}", _receive, methods=["GET", "POST"], include_in_schema=False)

@@ -84,7 +84,7 @@ class Reconciler(Service):
     async def _scan(self, after: str) -> str:
         """A deleted workflow leaves nothing to search for, so open rows are compared with Temporal a page at a time."""
         page = await self._rows({"open": True, "id": {"$gt": after}}, "id")
-        rows = [row for row in page if "queue" not in row]
+        rows = [row for row in page if "queue" not in row and row["createdAt"] < now_ms() - 2 * EVERY]
         quotable = ", ".join(f"'{row['id']}'" for row in rows if not re.search(r"""['"\\]""", row["id"]))
         running = set()
         if quotable:

@@ -70,7 +70,11 @@ class Starter(Service):
     async def _start(self, row: Document, definition: Definition | None) -> None:
         try:
             with tracing.span(f"start {row['flow']}", SpanKind.PRODUCER, row.get("traceparent"), instance=row["id"]):
-                if not await self._start_workflow(row, definition or await definition_of(self._services, row)):
+                async with self._lanes.starting(row["lane"]):
+                    if row["lane"] != "live":
+                        await self._lanes.give_way()
+                    started = await self._start_workflow(row, definition or await definition_of(self._services, row))
+                if not started:
                     await self._already_running(row)
         except Exception as error:
             report("start.failed", unavailable(error) if isinstance(error, RPCError) else error, instance=row["id"])
@@ -95,7 +99,7 @@ class Starter(Service):
             "GenjinWorkspace": row["workspace"],
             "GenjinFlow": flow.name,
             "GenjinCustomer": row.get("customer"),
-            "GenjinOutcome": "running",
+            "GenjinOutcome": None if definition.job else "running",
         }
         attributes = [SearchAttributePair(_KEYWORDS[name], value) for name, value in keywords.items() if value]
         try:
@@ -115,7 +119,7 @@ class Starter(Service):
             return False
         self._lanes.temporal_answered(in_time=True)
         # If it is not eager some other worker may take it, and then nothing here would see it come to rest.
-        self._lanes.leave_within(row["_id"], 2 if getattr(handle, "__temporal_eagerly_started", False) else 0.25)
+        self._lanes.leave_within(row["_id"], 3 if getattr(handle, "__temporal_eagerly_started", False) else 0.25)
         return True
 
     async def _already_running(self, row: Document) -> None:

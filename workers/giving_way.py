@@ -1,10 +1,13 @@
-"""Makes a lane's activities wait their turn while live events are coming."""
+"""Makes the activities that can wait take turns while live events are coming."""
 
 from typing import Any
 
+from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from adapters.lanes import Lane, Lanes
+
+_TURNS_FOR_A_SLOW_CALL = 5
 
 
 class GivingWay(Interceptor):
@@ -21,5 +24,10 @@ class _Paced(ActivityInboundInterceptor):
         self._lanes, self._lane = lanes, lane
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
-        await self._lanes.give_way(self._lane)
-        return await super().execute_activity(input)
+        if self._lane != "live":
+            await self._lanes.give_way()
+        result = await super().execute_activity(input)
+        if not activity.info().is_local:
+            # The calls to a hanging host all time out together, on any lane, and each then costs workflow tasks.
+            await self._lanes.give_way(_TURNS_FOR_A_SLOW_CALL)
+        return result

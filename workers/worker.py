@@ -88,7 +88,7 @@ async def _worker(services: Services, lane: Lane) -> Worker:
         # This runs workflow code on the event loop. It holds the GIL throughout, so a thread would add only hand-offs,
         # and a deadlock detector that fires when the machine is merely busy.
         debug_mode=True,
-        interceptors=[] if lane == "live" else [GivingWay(services.get(Lanes), lane)],
+        interceptors=[GivingWay(services.get(Lanes), lane)],
         max_cached_workflows=_CACHED_WORKFLOWS,
         max_concurrent_workflow_tasks=_SLOTS,
         max_concurrent_local_activities=_SLOTS,

@@ -65,7 +65,11 @@ def view(machine: Machine) -> JsonObject:
 def show(machine: Machine) -> None:
     state, known = machine.state, workflow.info().typed_search_attributes
     wanted = ((_STEP, state.step), (_OUTCOME, state.status))
-    if changed := [key.value_set(value) for key, value in wanted if value and known.get(key) != value]:
+    # Most jobs end in their first task, and Temporal's own status then says all that these would, at no cost.
+    needless = machine.definition.job and state.status == "completed" and known.get(_OUTCOME) is None
+    if not needless and (
+        changed := [key.value_set(value) for key, value in wanted if value and known.get(key) != value]
+    ):
         workflow.upsert_search_attributes(changed)
     workflow.set_current_details("\n\n".join(_details(machine)))
 

@@ -26,7 +26,7 @@ from genjin.jsondata import JsonObject, to_bytes, to_text
 from genjin.matching import Subscription
 from genjin.outcomes import outcome_from_json
 from genjin.state import Effect, dump_state, load_state
-from genjin.steps.action import ASK_APPROVAL
+from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS
 from genjin.wire import Errand, Launch, Look, News, Progress, Reply, Saved
 from workflows import display
 
@@ -252,7 +252,9 @@ class Driver:
 
     async def _errand(self, kind: Any, effect: Effect) -> None:
         # A re-run of this workflow task must find the same effect, or the trace would forget it.
-        progress = self._progress(resting=False) if kind == "perform" and self._steered else None
+        # It finds a job's steps and HTTP calls by taking the same path. Other effects are worth a write to be sure.
+        found_again = self._untried or (not self._steered and (self._definition.job or effect.action in HTTP_ACTIONS))
+        progress = self._progress(resting=False) if kind == "perform" and not found_again else None
         errand = Errand(kind=kind, effect=effect, look=self._looking(), progress=progress)
         summary = display.errand_label(self._machine, kind, effect)
         reply = await self._local(wire.ERRANDS[kind], errand, Reply, summary)

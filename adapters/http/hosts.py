@@ -11,9 +11,9 @@ from genjin.errors import RetryableError
 from genjin.outcomes import NotYet
 
 _LONGEST_WAIT_S = 1.0
-_SOONEST_RETURN_S = 2.0
+_SOONEST_RETURN_S = 5.0
 _LATEST_RETURN_S = 300.0
-_RETURN_SPACING_S = 0.05
+_RETURN_SPACING_S = 0.5
 _MOST_RETURNS = 1000
 
 

@@ -12,6 +12,7 @@ from adapters.mongo.connection import Mongo
 from adapters.services import Service, Services
 
 _LOOK_ANYWAY_S = 0.5
+_FLOOD_GAP_S = 0.05
 _NAMESPACE_EXISTS = 48
 
 
@@ -51,6 +52,9 @@ class Bell(Service):
         with contextlib.suppress(PyMongoError):
             await self._create()
             await self._rings.insert_one({"topics": list(set(topics))})
+        if len(topics) > 1:
+            # In a flood the workers are awake anyway, and one ring now and then is enough.
+            await asyncio.sleep(_FLOOD_GAP_S)
         return [None] * len(topics)
 
     async def _create(self) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pymongo import ReturnDocument
+from pymongo import UpdateOne
 
 from adapters.clock import now_ms
+from adapters.mongo.batched import Batched, Written
 from adapters.mongo.connection import STORED_FORMAT, Collection, Document, Mongo
 from adapters.services import Service, Services
 from genjin.times import from_ms
@@ -14,6 +15,7 @@ from genjin.times import from_ms
 class Notes(Service):
     def __init__(self, services: Services) -> None:
         self._stored = services.get(Mongo).own("wecom_notes", journaled=False)
+        self._batched = Batched(services, self._stored)
         self._indexed = False
 
     async def put(self, key: str, value: Any, keep_ms: int) -> None:
@@ -21,10 +23,9 @@ class Notes(Service):
 
     async def put_first(self, key: str, value: Any, keep_ms: int) -> bool:
         """Whether the note now has this value. One that someone else wrote before stays."""
-        kept = await (await self._collection()).find_one_and_update(
-            {"_id": key}, {"$setOnInsert": _note(value, keep_ms)}, upsert=True, return_document=ReturnDocument.AFTER
-        )
-        return bool(kept["value"] == value)
+        await self._collection()
+        first = UpdateOne({"_id": key, "value": value}, {"$setOnInsert": _note(value, keep_ms)}, upsert=True)
+        return await self._batched.write(first) is not Written.DUPLICATE
 
     async def get(self, key: str) -> Any:
         return (await self.get_many([key])).get(key)

@@ -3,8 +3,9 @@
 import asyncio
 
 from adapters.background import report
+from adapters.batching import Batcher
 from adapters.mongo.inbox import Inbox
-from adapters.services import Services
+from adapters.services import Service, Services
 from adapters.wecom.api import Api
 from adapters.wecom.contacts import ASSIGNED_BY_ADMIN, read_follower
 from adapters.wecom.events import WELCOME_CODE
@@ -16,13 +17,32 @@ from genjin.events import Event
 _ASK_SECONDS = 1
 
 
+class _Handovers(Service):
+    """Most adds ask, so those that arrive together share one query."""
+
+    def __init__(self, services: Services) -> None:
+        self._inbox = services.get(Inbox).collection
+        self.near = Batcher(self._near)
+
+    async def _near(self, adds: list[tuple[str, Event]]) -> list[bool]:
+        """For each add, whether its customer was taken from another employee within a minute of it."""
+        query = {"customer": {"$in": [added.data["customerId"] for _, added in adds]}, "type": "customer.transferred"}
+        found = await self._inbox.find(query, {"workspace": True, "customer": True, "time": True}).to_list(None)
+        return [
+            any(
+                (event["workspace"], event["customer"]) == (workspace, added.data["customerId"])
+                and abs(event["time"] - added.time) <= MINUTE
+                for event in found
+            )
+            for workspace, added in adds
+        ]
+
+
 async def came_by_transfer(services: Services, workspace: str, added: Event) -> bool:
     has_code = WELCOME_CODE in added.private
     if added.data["half"] or (has_code and added.data["state"]):
         return False
-    near = {"$gte": added.time - MINUTE, "$lte": added.time + MINUTE}
-    handover = {"customer": added.data["customerId"], "workspace": workspace, "type": "customer.transferred"}
-    if await services.get(Inbox).collection.find_one(handover | {"time": near}, {"_id": True}):
+    if await services.get(_Handovers).near.submit((workspace, added)):
         return True
     if has_code:
         return False

@@ -37,6 +37,8 @@ class Temporal(Server):
             "--db-filename=temporal.db",
             "--sqlite-pragma=journal_mode=WAL",
             "--sqlite-pragma=synchronous=FULL",
+            # As on a production server. The dev server reads them from its database on every request.
+            "--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false",
         ]
         # At Go's default the server spends much of its time collecting garbage.
         env = {"GOGC": "400", **os.environ}
