@@ -29,9 +29,10 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
         async with Services(settings) as services:
             await serve(services, stop)
 
-    # Collecting less often, and never what was imported, keeps its pauses out of the slowest calls.
+    # Leaving out what was imported keeps collections short. Full ones stay frequent, since only they free the
+    # workflows that Temporal's cache has dropped.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(10_000, 5, 2)
     with tracing.exporting(name):
         uvloop.run(main())
 
