@@ -28,6 +28,8 @@ async def unrouted_void(world, sizes):
     await asyncio.gather(world.start("next", "next"), world.start("retried", "retried"))
     await world.system.ended(world.instance("retried", "retried"), timeout=90)
     await world.eventually(lambda: world.hook.at("/next/first"))
+    # A call that turns slow makes its instance read the inbox once. After that, only the gate can see the void.
+    await world.until("next", "next", step="first")
     await asyncio.gather(world.start("timer", "timer"), world.start("backoff", "backoff"))
     await world.until("timer", "timer", step="pause")
     await world.eventually(lambda: world.hook.at("/backoff/first"))
