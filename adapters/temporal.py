@@ -17,6 +17,7 @@ from genjin.wire import SEARCH_KEYWORDS, SEARCH_VERSION, WAKE_SIGNAL
 
 RPC_TIMEOUT = timedelta(seconds=5)
 _PING_TIMEOUT = timedelta(seconds=2)
+_SEARCHABLE_TRIES = 50
 
 
 def unavailable(error: Exception) -> Unavailable:
@@ -93,3 +94,18 @@ class Temporal(Service):
             # A hosted namespace keeps the operator API to its admins, who add the attributes by hand.
             if error.status not in (RPCStatusCode.ALREADY_EXISTS, RPCStatusCode.PERMISSION_DENIED):
                 raise unavailable(error) from None
+        await self._until_searchable(client, list(wanted))
+
+    async def _until_searchable(self, client: Client, names: list[str]) -> None:
+        """Temporal takes a moment to learn of new attributes, and until then it refuses every start."""
+        query = " AND ".join(["WorkflowId = 'genjin-probe'", *(f"{name} IS NULL" for name in names)])
+        for tries_left in reversed(range(_SEARCHABLE_TRIES)):
+            try:
+                await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+                return
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                    raise unavailable(error) from None
+                if not tries_left:
+                    raise Unavailable(f"Temporal's namespace needs the search attributes {', '.join(names)}") from None
+            await asyncio.sleep(0.2)
