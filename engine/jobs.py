@@ -56,6 +56,8 @@ async def store_message(services: Services, body: bytes, default_id: str) -> Non
     row["private"] = services.get(Sealer).seal(to_bytes(trigger.private))
     if await services.get(Instances).create(row | tracing.context_to_store()):
         services.get(Bell).ring("starts.jobs")
+    else:
+        await services.get(Instances).confirm_repeat(row["_id"])
 
 
 def _workspace_named(body: bytes) -> str:

@@ -35,6 +35,11 @@ class Batched:
     def write(self, operation: Write) -> asyncio.Future[Written]:
         return self._writes.submit(operation)
 
+    async def confirm_repeat(self, document_id: str) -> None:
+        """A duplicate key shows that the first copy exists, not that it is journaled. A write to it does."""
+        if await self.write(UpdateOne({"_id": document_id}, {"$inc": {"repeats": 1}})) is not Written.DONE:
+            raise WriteConcernError("the first copy was lost before it was journaled")
+
     def read(self, document_id: str) -> asyncio.Future[Document | None]:
         return self._reads.submit(document_id)
 

@@ -36,8 +36,14 @@ class Mongo(Service):
         except (ConfigurationError, ValueError):
             raise InvalidInput("mongo_url is not a MongoDB address such as mongodb://host:27017/genjin") from None
         # The gate must see the latest write, and an acknowledged write must outlive a crash or a failover.
+        # A standalone MongoDB 8 answers a "majority" write before it is journaled, even when asked for the journal.
+        options: Any = self._client.options  # motor types this property as a method
+        replicated = options.replica_set_name is not None
+        durable = WriteConcern(
+            w=self._client.write_concern.document.get("w") or ("majority" if replicated else 1), j=True
+        )
         self.database = self._client.get_default_database(
-            "genjin", write_concern=WriteConcern(w="majority", j=True), read_preference=ReadPreference.PRIMARY
+            "genjin", write_concern=durable, read_preference=ReadPreference.PRIMARY
         )
 
     def own(self, name: str, *, journaled: bool = True) -> Collection:

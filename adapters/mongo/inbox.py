@@ -83,6 +83,8 @@ class Inbox(Service):
         writes = [self._batched.write(InsertOne(self._document(workspace, event, lane, now))) for event in events]
         written = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
         self._bell.ring(f"events.{lane}")
+        if repeats := [event for event, result in zip(events, written, strict=True) if result is Written.DUPLICATE]:
+            await asyncio.gather(*(self._batched.confirm_repeat(event_key(workspace, event.id)) for event in repeats))
         return sum(result is not Written.DUPLICATE for result in written)
 
     def _document(self, workspace: str, event: Event, lane: Lane, now: int) -> Document:

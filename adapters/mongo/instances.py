@@ -104,6 +104,9 @@ class Instances(Service):
         """False if this trigger, this entry's number or an open entry of the instance is there already."""
         return await self._rows.write(InsertOne(row)) is not Written.DUPLICATE
 
+    async def confirm_repeat(self, ref: str) -> None:
+        await self._rows.confirm_repeat(ref)
+
     async def get(self, ref: str) -> Document | None:
         return await self._rows.read(ref)
 
