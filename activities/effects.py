@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import structlog
@@ -20,12 +21,15 @@ from adapters.mongo.connection import OUTAGE, Document
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import LEASE_MS, Claim, Ledger
 from adapters.services import Service, Services
+from genjin.durations import SECOND
 from genjin.errors import ActionError, PermanentError, UnknownOutcome
 from genjin.identity import ref_of
 from genjin.jobs import JOB_EVENT, job_of
 from genjin.jsondata import JsonObject
 from genjin.outcomes import Accepted, Failed, NotYet, Outcome
 from genjin.state import Effect
+from genjin.times import format_time
+from genjin.trace import brief
 from genjin.wire import Look, News
 
 log = structlog.get_logger()
@@ -130,7 +134,7 @@ class Effects(Service):
                 continue
             if entry["state"] != "claimed":
                 if entry["state"] != "failed" or entry["serial"] >= claim.effect.serial:
-                    return self._ledger.outcome(entry)
+                    return _done_earlier(self._ledger.outcome(entry), entry["claimedAt"], call)
             elif entry["leaseUntil"] > now_ms():
                 await asyncio.sleep(_OTHER_OWNER_POLL_S)
             elif entry["repeatable"]:
@@ -191,6 +195,16 @@ class Effects(Service):
             return _crashed(claim.effect.action, error, may_repeat=claim.repeatable)
         finally:
             waiting.cancel()
+
+
+def _done_earlier(outcome: Outcome, claimed_at: int, call: Call) -> Outcome:
+    """A trace line has the time at which the workflow learnt of the effect, which may be long after it."""
+    if not isinstance(outcome, Accepted) or now_ms() - claimed_at < SECOND:
+        return outcome
+    shown = outcome.result if outcome.summary is None else outcome.summary
+    if not isinstance(shown, dict):
+        return outcome
+    return replace(outcome, summary={"doneAt": format_time(claimed_at, call.settings.zone)} | brief(shown))
 
 
 def _crashed(action: str, error: Exception, *, may_repeat: bool) -> Failed:

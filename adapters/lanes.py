@@ -6,7 +6,10 @@ events are coming.
 """
 
 import asyncio
+import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -19,13 +22,17 @@ LANES: tuple[Lane, ...] = get_args(Lane)
 
 _WIDTH = 64
 _OTHER_WIDTH = 32
-_WIDTH_WHEN_YIELDING = 4
+_WIDTH_WHEN_YIELDING = 3
 _NARROWEST = 2
 _OTHER_STARTS = 4
 _CROWDED = 24
 _TICK_S = 0.03
 _YIELD_FOR_S = 1.0
-_TURN_S = 0.02
+_FLOOD_LASTS_S = 0.5
+_TURN_S = 0.006
+_LIVE_EVENT_COSTS_S = 0.06
+_SMALLEST_SHARE = 0.15
+_RIGHT_OF_WAY_S = 0.025
 _LONGEST_WAIT_S = 5.0
 
 
@@ -44,7 +51,8 @@ class Lanes(Service):
         self._widest = _WIDTH
         self._live_starts, self._other_starts = asyncio.Semaphore(_WIDTH), asyncio.Semaphore(_OTHER_STARTS)
         self._last_live = -_YIELD_FOR_S
-        self._next_turn = 0.0
+        self._live_rate = self._next_turn = self._flooded_until = 0.0
+        self._welcoming = 0
 
     def task_queue(self, lane: Lane) -> str:
         return f"{self._prefix}-{lane}"
@@ -53,7 +61,15 @@ class Lanes(Service):
         return lane != "live" and self._live_is_coming()
 
     def _live_is_coming(self) -> bool:
-        return time.monotonic() - self._last_live < _YIELD_FOR_S
+        return time.monotonic() - self._last_live < _YIELD_FOR_S or self.is_flooded()
+
+    def is_flooded(self) -> bool:
+        """Whether live events come faster than their workflows can be started."""
+        return time.monotonic() < self._flooded_until or len(self._inside["live"]) >= self._widest
+
+    def is_busy(self) -> bool:
+        """Whether a live start would queue behind others, here or in Temporal."""
+        return self.is_flooded() or bool(self._inside["bulk"] or self._inside["jobs"])
 
     def width(self, lane: Lane) -> int:
         if lane == "live":
@@ -63,23 +79,32 @@ class Lanes(Service):
         # What these lanes have begun is ahead of the first welcome after a lull, so they share a smaller width.
         return min(self._widest, _OTHER_WIDTH // 2 if self._inside["bulk"] and self._inside["jobs"] else _OTHER_WIDTH)
 
+    def batch(self, lane: Lane) -> int:
+        """How many events to route at a time. Welcomes do not wait for a slow Temporal, so live is never narrowed."""
+        return 2 * (_WIDTH if lane == "live" else self.width(lane))
+
     def starting(self, lane: Lane) -> asyncio.Semaphore:
         """Temporal serves starts in order, so few of the other lanes' may be ahead of a welcome's."""
         return self._live_starts if lane == "live" else self._other_starts
 
-    def saw(self, lane: Lane) -> None:
-        """There is work on this lane."""
-        if lane == "live":
-            self._last_live = time.monotonic()
+    def saw_live(self, events: int) -> None:
+        now = time.monotonic()
+        # Events a second, with older ones fading.
+        self._live_rate = self._live_rate * math.exp(self._last_live - now) + events
+        self._last_live = now
+        if events >= self._widest:
+            self._flooded_until = now + _FLOOD_LASTS_S
         self._set_tick()
 
     async def give_way(self, turns: int = 1) -> None:
-        """Spaces out work that can wait, while live events are coming. A turn is about one activity's cost."""
+        """Spaces out work that can wait, to the share that live events leave. A turn is about one activity's cost."""
         if self._live_is_coming():
-            now = time.monotonic()
+            now, left = time.monotonic(), 0 if self.is_flooded() else 1 - self._live_rate * _LIVE_EVENT_COSTS_S
             turn = max(now, self._next_turn)
-            self._next_turn = min(turn + turns * _TURN_S, now + _LONGEST_WAIT_S)
+            self._next_turn = min(turn + turns * _TURN_S / max(left, _SMALLEST_SHARE), now + _LONGEST_WAIT_S)
             await asyncio.sleep(turn - now)
+            # Only once, so that no stream of live events can stop the other lanes.
+            await asyncio.sleep(max(0, self._last_live + _RIGHT_OF_WAY_S - time.monotonic()))
 
     def temporal_answered(self, in_time: bool) -> None:
         """Offering a slow Temporal more starts than it can take would make all of them time out."""
@@ -87,13 +112,13 @@ class Lanes(Service):
 
     async def enter(self, row: Document) -> None:
         """Wait until this process has room to run one more instance to its first rest."""
-        lane: Lane = row["lane"]
+        lane: Lane = row["queue"]
         while len(self._inside[lane]) >= self.width(lane):
             self._room[lane].clear()
             await self._room[lane].wait()
         self.leave(row["_id"])
         self._inside[lane][row["_id"]] = _Stay(row)
-        self.saw(lane)
+        self._set_tick()
 
     def leave(self, ref: str) -> None:
         for lane, inside in self._inside.items():
@@ -107,6 +132,17 @@ class Lanes(Service):
         if stay := self._stay(ref):
             stay.expiry = asyncio.get_running_loop().call_later(seconds, self.leave, ref)
 
+    @contextmanager
+    def welcoming(self) -> Iterator[None]:
+        """A welcome that goes ahead of its workflow has no place in a lane, and still crowds the process."""
+        self._welcoming += 1
+        try:
+            self._set_tick()
+            yield
+        finally:
+            self._welcoming -= 1
+            self._set_tick()
+
     def row(self, ref: str) -> Document | None:
         """The row as it was started here, good for the fields that never change."""
         return stay.row if (stay := self._stay(ref)) else None
@@ -115,5 +151,5 @@ class Lanes(Service):
         return next((inside[ref] for inside in self._inside.values() if ref in inside), None)
 
     def _set_tick(self) -> None:
-        crowd = sum(len(inside) for lane, inside in self._inside.items() if not self.yields(lane))
+        crowd = self._welcoming + sum(len(inside) for lane, inside in self._inside.items() if not self.yields(lane))
         self._tick.seconds = _TICK_S if crowd >= _CROWDED else 0

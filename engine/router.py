@@ -26,6 +26,11 @@ _POISON_AFTER = 3
 _SOONEST_AGAIN_MS, _LATEST_AGAIN_MS = 25, 3000
 
 
+def _is_urgent(stored: Document, live: LiveFlows) -> bool:
+    """Jobs do not give way to what no flow wants, or to the events of their own queue, such as a dialog hook's."""
+    return stored["source"] != "queue" and (stored["type"] in live.listened or bool(live.triggered_by(stored["type"])))
+
+
 class Router(Service):
     def __init__(self, services: Services) -> None:
         self._settings = services.settings
@@ -42,13 +47,14 @@ class Router(Service):
 
     async def route_waiting(self, lane: Lane) -> None:
         """One round of a lane's loop."""
-        batch = await self._inbox.take(lane, 2 * self._lanes.width(lane))
+        batch = await self._inbox.take(lane, self._lanes.batch(lane))
         if not batch:
             await self._bell.wait(f"events.{lane}")
             return
-        self._lanes.saw(lane)
         workspaces = list({stored["workspace"] for stored in batch})
         live = dict(zip(workspaces, await asyncio.gather(*map(self._catalog.of, workspaces)), strict=True))
+        if lane == "live" and (urgent := sum(_is_urgent(stored, live[stored["workspace"]]) for stored in batch)):
+            self._lanes.saw_live(urgent)
         heard = [stored for stored in batch if stored["type"] in live[stored["workspace"]].listened]
         fresh = [stored for stored in batch if "wokenUpTo" not in stored]
         unwoken: set[str] = set()

@@ -1,8 +1,10 @@
 """Starts a workflow for each row that is waiting for one, on this process's own worker when it has room."""
 
+import asyncio
 from datetime import timedelta
 
 from opentelemetry.trace import SpanKind
+from pymongo.errors import PyMongoError
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -18,16 +20,20 @@ from adapters.mongo.connection import Document
 from adapters.mongo.instances import Instances, trigger_of
 from adapters.services import Service, Services
 from adapters.temporal import RPC_TIMEOUT, Temporal, unavailable
+from engine.welcomes import send_ahead, welcome_due
 from genjin import wire
 from genjin.definition import Definition
 from genjin.durations import SECOND
 from genjin.jobs import job_definition
 from genjin.jsondata import digest
+from genjin.state import Effect
 
 # A worker that dies mid-task costs this long, and a welcome code lives 20 seconds.
 _TASK_TIMEOUT = timedelta(seconds=8)
 _OLD_RUN_CLOSING_MS = 100
 _FIRST_SAVE_EXPECTED = 30 * SECOND
+_TURNS_FOR_A_START = 3
+_WELCOMES_AT_ONCE = 256
 
 _KEYWORDS = {name: SearchAttributeKey.for_keyword(name) for name in wire.SEARCH_KEYWORDS}
 _VERSION = SearchAttributeKey.for_int(wire.SEARCH_VERSION)
@@ -50,6 +56,7 @@ class Starter(Service):
         self._lanes = services.get(Lanes)
         self._bell = services.get(Bell)
         self._tasks = Tasks()
+        self._welcoming = asyncio.Semaphore(_WELCOMES_AT_ONCE)
 
     async def start_waiting(self, lane: Lane) -> None:
         """One round of the loop that starts jobs, retries, and whatever a router that died left behind."""
@@ -60,20 +67,42 @@ class Starter(Service):
             await self._bell.wait(f"starts.{lane}")
 
     async def start(self, row: Document, definition: Definition | None = None) -> None:
-        """Returns once the lane has room. If the start then fails, the row's lease runs out and it is tried again."""
-        await self._lanes.enter(row)
-        self._tasks.spawn(self._start(row, definition))
+        """Returns once there is room. If the start then fails, the row's lease runs out and it is tried again."""
+        if definition and self._lanes.is_busy() and (welcome := welcome_due(row, definition)):
+            await self._welcoming.acquire()
+            self._tasks.spawn(self._welcome_first(row, definition, welcome))
+        else:
+            await self._lanes.enter(row)
+            self._tasks.spawn(self._start(row, definition))
 
     async def finish(self) -> None:
         await self._tasks.finish(RPC_TIMEOUT.total_seconds())
 
+    async def _welcome_first(self, row: Document, definition: Definition, welcome: Effect) -> None:
+        try:
+            with self._lanes.welcoming():
+                sent = await send_ahead(self._services, row, definition, welcome)
+            if sent and self._lanes.is_flooded():
+                # Its workflow is in no hurry now, and makes way for other customers' welcomes.
+                await self._instances.start_in_bulk(row)
+                self._bell.ring_here("starts.bulk", 0)
+                return
+            await self._lanes.enter(row)
+        except PyMongoError as error:
+            report("start.failed", error, instance=row["id"])
+            return
+        finally:
+            self._welcoming.release()
+        await self._start(row, definition)
+
     async def _start(self, row: Document, definition: Definition | None) -> None:
         try:
             with tracing.span(f"start {row['flow']}", SpanKind.PRODUCER, row.get("traceparent"), instance=row["id"]):
-                async with self._lanes.starting(row["lane"]):
-                    if row["lane"] != "live":
-                        await self._lanes.give_way()
-                    started = await self._start_workflow(row, definition or await definition_of(self._services, row))
+                definition = definition or await definition_of(self._services, row)
+                async with self._lanes.starting(row["queue"]):
+                    if row["queue"] != "live":
+                        await self._lanes.give_way(_TURNS_FOR_A_START)
+                    started = await self._start_workflow(row, definition)
                 if not started:
                     await self._already_running(row)
         except Exception as error:
@@ -81,6 +110,8 @@ class Starter(Service):
             self._lanes.temporal_answered(in_time=not isinstance(error, RPCError))
             # Keeps its place in the lane meanwhile, so that an outage is not hammered.
             self._lanes.leave_within(row["_id"], 0.5)
+            if definition and (welcome := welcome_due(row, definition)):
+                await send_ahead(self._services, row, definition, welcome)
 
     async def _start_workflow(self, row: Document, definition: Definition) -> bool:
         flow = definition.flow
@@ -131,4 +162,4 @@ class Starter(Service):
         else:
             delay = _OLD_RUN_CLOSING_MS * 2 ** min(row.get("tries", 0), 6)
             await self._instances.start_later(row, delay)
-            self._bell.ring_here(f"starts.{row['lane']}", delay + 1)
+            self._bell.ring_here(f"starts.{row['queue']}", delay + 1)

@@ -7,7 +7,7 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from adapters.lanes import Lane, Lanes
 
-_TURNS_FOR_A_SLOW_CALL = 5
+_TURNS_FOR_A_SLOW_CALL = 7
 
 
 class GivingWay(Interceptor):

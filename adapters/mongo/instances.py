@@ -92,6 +92,7 @@ class Instances(Service):
         self.collection = mongo.own("instances")
         self.traces = mongo.own("traces")
         self._starting = mongo.own("instances", journaled=False)
+        self._requeuing = Batched(services, self._starting)
         self._rows = Batched(services, self.collection, {"trace": False})
         self._standing = Batched(
             services,
@@ -138,6 +139,11 @@ class Instances(Service):
     async def start_later(self, row: Document, after_ms: int) -> None:
         waiting = {"_id": row["_id"], "queue": {"$exists": True}}
         await self._starting.update_one(waiting, {"$set": {"due": now_ms() + after_ms}})
+
+    async def start_in_bulk(self, row: Document) -> None:
+        """Only the start waits its turn there. The workflow runs on the row's own lane."""
+        waiting = {"_id": row["_id"], "queue": "live"}
+        await self._requeuing.write(UpdateOne(waiting, {"$set": {"queue": "bulk", "due": now_ms()}}))
 
     async def save(self, progress: Progress, check_at: int) -> bool:
         """True if it was surely written: the row is open, and no other run has got as far."""

@@ -92,10 +92,11 @@ async def _reported(world):
 
 async def settle(world):
     """Wait for as long as the backlog shrinks, and return what is left of it."""
-    fewest, deadline = float("inf"), 0
+    # An unsent task is read back at gaps as long as it is old.
+    fewest, deadline, patience = float("inf"), 0, PATIENCE_S + time.monotonic() - world.began
     while left := await unfinished(world):
         if len(left) < fewest:
-            fewest, deadline = len(left), time.monotonic() + PATIENCE_S
+            fewest, deadline = len(left), time.monotonic() + patience
         elif time.monotonic() > deadline:
             break
         await asyncio.sleep(0.5 if len(left) < 100 else 2)

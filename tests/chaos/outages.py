@@ -5,6 +5,8 @@ import os
 import signal
 from functools import partial
 
+from pymongo import MongoClient
+
 from adapters.mongo.instances import Instances
 from tests.chaos.judge import records
 from tests.chaos.races import exclusive
@@ -13,6 +15,7 @@ from tests.chaos.world import CRM_WORKSPACE, call, text, wait
 
 CAP = {"message_cap": {"count": 3, "per": "7d"}}
 _CONTENDERS = 20
+_KILLS, _WRITES = 20, 20
 
 
 async def contenders(world, sizes):
@@ -50,6 +53,22 @@ async def contenders(world, sizes):
 
 async def servers_killed(world, sizes):
     await under_load(world, ["kill Temporal", "kill MongoDB", "kill a bridge", "kill a worker", "kill RabbitMQ"], 500)
+
+
+async def killed_after_answering(world, sizes):
+    """MongoDB is killed within microseconds of acknowledging a write. Only a blocking client is quick enough."""
+    concern, mongo = records(world, "inbox").write_concern, world.stack.mongo
+    await world.system.stop(*world.system.workers, *world.system.bridges)
+    for kills in range(_KILLS + 1):
+        with MongoClient(world.system.written["mongo_url"]) as client:
+            probes, pid = client.get_database().get_collection("probes", write_concern=concern), mongo.pid
+            assert probes.count_documents({}) == kills * _WRITES
+            if kills < _KILLS:
+                for _ in range(_WRITES):
+                    probes.insert_one({})
+                os.kill(pid, signal.SIGKILL)
+                await world.kill(mongo)
+    await world.system.start(*world.system.workers, *world.system.bridges)
 
 
 async def lost_claim(world, sizes):

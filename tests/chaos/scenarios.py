@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.chaos import limits, outages, races, senders, soak
+from tests.chaos import limits, outages, races, senders, soak, welcomes
 from tests.chaos.judge import judge
 from tests.chaos.world import PATIENCE_S, new_world
 
@@ -51,6 +51,9 @@ SCENARIOS = {
     "flood": Scenario(races.flood),
     "limits": Scenario(limits.at_the_limits),
     "rolling-restart": Scenario(outages.rolling_restart),
+    "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
+    "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
+    "killed-after-answering": Scenario(outages.killed_after_answering, alone=True),
     "contenders": Scenario(outages.contenders, alone=True, workspace=outages.CAP),
     "stopped-without-temporal": Scenario(outages.stopped_without_temporal, alone=True),
     "servers-killed": Scenario(outages.servers_killed, alone=True),

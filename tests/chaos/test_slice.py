@@ -23,6 +23,11 @@ async def test_kills_lose_nothing_and_repeat_nothing(stack, tmp_path_factory):
     assert soaked.faults == 3
 
 
+async def test_welcomes_go_ahead_of_their_workflows_in_a_flood_and_still_pass_the_gate(stack, tmp_path_factory):
+    [flooded] = await played(stack, tmp_path_factory, SCENARIOS["welcomes-in-a-flood"])
+    assert flooded.messages
+
+
 async def test_the_gate_stops_a_send_that_no_router_has_voided_and_the_suite_sees_it_missing(stack, tmp_path_factory):
     _, without = await played(stack, tmp_path_factory, SCENARIOS["unrouted-void"], SCENARIOS["gate-off"])
     assert without.violations["sent after a void"]

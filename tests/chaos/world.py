@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import sys
+import time
 import uuid
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -77,6 +78,7 @@ class World:
     def __init__(self, system, sandbox, hook, seed):
         self.system, self.sandbox, self.hook, self.stack = system, sandbox, hook, system.stack
         self.random = random.Random(seed)
+        self.began = time.monotonic()
         self.events = self.faults = 0
         self.expected: dict[str, Expected] = {}
         self.chains: list[str] = []
