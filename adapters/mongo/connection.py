@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection, AsyncIOMotorGridFSBucket
 from pymongo import ReadPreference, WriteConcern
-from pymongo.errors import ConfigurationError, ConnectionFailure, WriteConcernError
+from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, WriteConcernError
 
 from adapters.services import Service, Services
 from genjin.errors import InvalidInput
@@ -21,6 +21,7 @@ OUTAGE = (ConnectionFailure, WriteConcernError)
 """What a crash or a failover raises. The write may have been applied, and is worth making again."""
 
 _PATIENCE_MS = 4000
+_TOO_MANY_GROUPS = 292
 
 
 class Mongo(Service):
@@ -61,6 +62,13 @@ class Mongo(Service):
 
 
 async def aggregate(collection: Collection, pipeline: Sequence[Mapping[str, Any]]) -> AsyncIterator[Document]:
-    """PyMongo's async client awaits `aggregate`, and motor does not."""
-    async for document in collection.aggregate(pipeline):
-        yield document
+    """For pipelines that end in a `$group`. PyMongo's async client awaits `aggregate`, and motor does not."""
+    try:
+        # MongoDB 8.3 counts many times faster when it need not be ready to spill to disk.
+        async for document in collection.aggregate(pipeline, allowDiskUse=False):
+            yield document
+    except OperationFailure as error:
+        if error.code != _TOO_MANY_GROUPS:
+            raise
+        async for document in collection.aggregate(pipeline, allowDiskUse=True):
+            yield document
