@@ -1,6 +1,7 @@
 """The `genjin` command: finds the file of the command asked for, and turns what goes wrong into one message."""
 
 import ast
+import gc
 import importlib
 import inspect
 import io
@@ -99,4 +100,12 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # Most of a short command is importing, which makes many objects and little garbage.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    if sys.argv[1:2] == ["worker"]:
+        # A custom action's libraries may have work to do at exit.
+        sys.exit(status)
+    # Everything is closed and printed by now, and an ordinary exit would wait half a second for PyMongo's threads.
+    sys.stderr.flush()
+    os._exit(status)
