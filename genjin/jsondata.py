@@ -13,6 +13,8 @@ from genjin.errors import InvalidInput, TooLarge
 
 JsonObject = dict[str, Any]
 
+_ALWAYS_PLAIN = frozenset((str, int, bool, type(None)))
+
 
 def parse_json(raw: bytes | str, what: str) -> Any:
     """Read JSON from outside. Integers keep every digit; NaN and broken Unicode are refused."""
@@ -30,7 +32,8 @@ def require_plain(value: Any, what: str, depth: int = 0) -> None:
         if depth >= limits.NESTING_DEPTH:
             raise TooLarge(f"{what} is nested over the limit of {limits.NESTING_DEPTH} levels")
         for item in value.values() if isinstance(value, dict) else value:
-            require_plain(item, what, depth + 1)
+            if type(item) not in _ALWAYS_PLAIN:
+                require_plain(item, what, depth + 1)
     elif isinstance(value, float) and not math.isfinite(value):
         raise InvalidInput(f"{what} holds a number too large to represent")
 

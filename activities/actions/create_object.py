@@ -69,9 +69,12 @@ def _linked(arguments: CreateObject) -> dict[str, list[StoredId]]:
 
 async def _check_references(arguments: CreateObject, call: Call) -> None:
     crm = call.services.get(CrmDatabase)
+    linked: defaultdict[str, dict[str, StoredId]] = defaultdict(dict)
     for index, link in enumerate(arguments.links):
         crm.objects(link.model, f"links.{index}.model")
-        await crm.require_object(call.workspace, link.model, documents.stored_id(link.id), f"links.{index}.id")
+        linked[link.model][f"links.{index}.id"] = documents.stored_id(link.id)
+    for model, by_field in linked.items():
+        await crm.require_objects(call.workspace, model, by_field)
     for kind, collection in {"group": crm.names.groups, "employee": crm.names.employees, **crm.models}.items():
         for field, ids in documents.references(arguments.fields, kind).items():
             await crm.refuse_foreign(call.workspace, collection, ids, f"fields.{field}")

@@ -34,9 +34,14 @@ class CrmDatabase(Service):
         return self.collection(self._settings.models[model])
 
     async def require_object(self, workspace: str, model: str, object_id: StoredId, field: str) -> None:
+        await self.require_objects(workspace, model, {field: object_id})
+
+    async def require_objects(self, workspace: str, model: str, by_field: dict[str, StoredId]) -> None:
         """Another workspace's object gets the same answer as one that does not exist."""
-        if not await self.objects(model).find_one(documents.one(workspace, object_id), {"_id": 1}):
-            raise PermanentError("not_found", f"{field}: this workspace has no such {model}")
+        found = set(await self.objects(model).distinct("_id", documents.some(workspace, by_field.values())))
+        for field, object_id in by_field.items():
+            if object_id not in found:
+                raise PermanentError("not_found", f"{field}: this workspace has no such {model}")
 
     async def refuse_foreign(self, workspace: str, collection: str, ids: Iterable[StoredId], field: str) -> None:
         """For ids that need not be in the collection at all, such as an employee who is known by a WeCom name."""
