@@ -22,11 +22,11 @@ from benchmarks.report import Report, Results, line
 from cli.stack.servers import Stack
 
 # A row that leaves a backlog is the last on its processes and servers.
-TURNS = (("latency", "jobs", "flows", "burst"), ("callbacks",))
+TURNS = (("latency", "jobs", "flows", "mixed", "burst"), ("callbacks",))
 DBOS_ROWS = ("latency", "jobs", "flows")
 ALONE = ("isolation", "growth", "memory")
 ROWS = (*(row for turn in TURNS for row in turn), *ALONE)
-OWN_MAIN = ("crm", "backtest", "queries")
+OWN_MAIN = ("crm_events", "crm", "authoring", "operations", "queries", "backtest")
 
 
 def say(text: str) -> None:
@@ -64,8 +64,8 @@ async def measure(stack: Stack, folder: Path, options: argparse.Namespace, resul
                 try:
                     if row in ALONE:
                         assert isinstance(contender, Genjin)
-                        async for who, sample in getattr(alone, row)(contender, options.scale, options.rounds):
-                            record(row, who, sample)
+                        async for found in getattr(alone, row)(contender, options.scale, options.rounds):
+                            record(*found)
                     else:
                         record(row, name, await getattr(compared, row)(contender, options.scale))
                 except (WrongResult, ConnectionError) as error:

@@ -26,11 +26,12 @@ QUEUED_JOBS = ENROLLED = 5000
 HANGING = 100
 """As many jobs, and as many flows on the welcomes' own lane."""
 SETTLING_S = 6
-SLEEPING = 2000
+SLEEPING, VOIDED = 2000, 200
 INSTANCES, EVENTS, OTHER_FLOWS = 2000, 5000, 20
 GROWTH = 10
 
-Samples = AsyncIterator[tuple[str, Sample]]
+Samples = AsyncIterator[tuple[str, str, Sample]]
+"""Each with its row and condition."""
 
 
 async def _paced_welcomes(genjin: Genjin, count: int) -> list[float]:
@@ -47,7 +48,8 @@ async def isolation(genjin: Genjin, scale: float, rounds: int) -> Samples:
     await genjin.publish({"hang": ("host.hangs", [hang]), "campaign": ("campaign.joined", [call_step(sink.url, 0)])})
     await warm_up(genjin, run_welcomes)
     meter = Meter(genjin.pids)
-    yield IDLE, Sample(events=count, latencies_ms=await _paced_welcomes(genjin, count), cpu_ms=meter.ms_each(count))
+    waits = await _paced_welcomes(genjin, count)
+    yield "isolation", IDLE, Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count))
 
     hanging, queued, enrolled = (new_keys(scaled(size, scale)) for size in (HANGING, QUEUED_JOBS, ENROLLED))
     await genjin.load.flood(genjin.event(key, "host.hangs") for key in hanging)
@@ -65,29 +67,51 @@ async def isolation(genjin: Genjin, scale: float, rounds: int) -> Samples:
     await see(lambda: sum(map(bool, (sink.hung, called(queued), called(enrolled)))), 3, "loads under way")
     # The hanging flows were live events. This lets the other lanes get back to full width, which is the harder case.
     await asyncio.sleep(SETTLING_S)
-    meter = Meter(genjin.pids)
+    meter, began, before = Meter(genjin.pids), time.time(), called(queued + enrolled)
     waits = await _paced_welcomes(genjin, count)
+    pace = (called(queued + enrolled) - before) / (time.time() - began)
     jobs_left, enrolled_left = len(queued) - called(queued), len(enrolled) - called(enrolled)
     note = (
+        f"the backlog moved at {pace:.1f} a second; "
         f"at the end {jobs_left:,} of {len(queued):,} jobs and {enrolled_left:,} of {len(enrolled):,} enrolments "
         f"were still waiting, and {sink.hung:,} calls had gone to the hanging host"
     )
     lasted = bool(jobs_left and enrolled_left)
-    yield LOADED, Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count), note=note, valid=lasted)
+    sample = Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count), note=note, valid=lasted)
+    yield "isolation", LOADED, sample
 
 
 async def memory(genjin: Genjin, scale: float, rounds: int) -> Samples:
+    """Also what a flow run, and a void of one sleeper, cost beside that many live instances."""
     await genjin.publish({"sleep": ("trial.began", [{"delay": "3d"}, call_step(genjin.sink.url, 0)])})
-    rows, began, sleeping = genjin.services.get(Instances).collection, time.time(), 0
+    rows, began, sleepers = genjin.services.get(Instances).collection, time.time(), list[str]()
     asleep = {"flow": "sleep", "open": True, "queue": {"$exists": False}, "nextTimerAt": {"$gt": now_ms()}}
-    for name, size in ((SMALL, scaled(SLEEPING, scale)), (LARGE, GROWTH * scaled(SLEEPING, scale))):
-        added, meter = size - sleeping, Meter(genjin.pids)
-        await genjin.load.flood(genjin.event(key, "trial.began") for key in new_keys(added))
+    voided = scaled(VOIDED, scale)
+    for name, least in ((SMALL, scaled(SLEEPING, scale)), (LARGE, GROWTH * scaled(SLEEPING, scale))):
+        size = least + rounds * voided
+        added, meter = new_keys(size - len(sleepers)), Meter(genjin.pids)
+        await genjin.load.flood(genjin.event(key, "trial.began") for key in added)
         await reach(lambda: rows.count_documents(asleep), size, "sleeping instances", poll=2)
         await reach(lambda: genjin.count(began, "Running"), size, "running workflows", poll=1)
         await settle(genjin.pids)
-        sleeping, megabytes = size, psutil.Process(genjin.pids["worker"]).memory_info().rss / 10**6
-        yield name, Sample(events=size, value=megabytes, cpu_ms=meter.ms_each(added), note=f"{size:,} sleeping")
+        sleepers, cpu = sleepers + added, meter.ms_each(len(added))
+        for _ in range(rounds):
+            yield "beside", name, await flows(genjin, scale)
+            # The oldest have left the worker's cache, so each is replayed.
+            yield "voids", name, await _void(genjin, sleepers[:voided])
+            del sleepers[:voided]
+        megabytes = psutil.Process(genjin.pids["worker"]).memory_info().rss / 10**6
+        yield "memory", name, Sample(events=least, value=megabytes, cpu_ms=cpu, note=f"{len(sleepers):,} sleeping")
+
+
+async def _void(genjin: Genjin, keys: list[str]) -> Sample:
+    rows, meter, began = genjin.services.get(Instances).collection, Meter(genjin.pids), time.time()
+    ended = {"id": {"$in": [f"default:sleep:{key}" for key in keys]}, "status": "voided", "open": None}
+    await genjin.load.flood(genjin.event(key, "deal.won") for key in keys)
+    await reach(lambda: rows.count_documents(ended), len(keys), "voided instances")
+    seconds = time.time() - began
+    await settle(genjin.pids)
+    return Sample(events=len(keys), value=len(keys) / seconds, cpu_ms=meter.ms_each(len(keys)))
 
 
 async def _fill(collection: Collection, size: int, copy: Callable[[Document], Document]) -> None:
@@ -130,4 +154,4 @@ async def growth(genjin: Genjin, scale: float, rounds: int) -> Samples:
         note = f"from {instances:,} ended instances, {events:,} stored events and {others:,} other flows"
         for _ in range(rounds):
             run = await flows(genjin, scale)
-            yield name, Sample(events=run.events, value=run.value, cpu_ms=run.cpu_ms, note=note)
+            yield "growth", name, Sample(events=run.events, value=run.value, cpu_ms=run.cpu_ms, note=note)

@@ -13,6 +13,7 @@ from benchmarks.sink import CODE_LASTS_S
 
 JOBS = 400
 FLOWS = 250
+MIXED_JOBS, MIXED_ADDS = 250, 2
 BURST = 3000
 LATENCY_EVENTS = 70
 """Each round. Percentiles are taken over all rounds together."""
@@ -119,6 +120,30 @@ async def jobs(contender: Contender, scale: float) -> Sample:
     return await _throughput(contender, _run_jobs, scaled(JOBS, scale))
 
 
+async def mixed(contender: Contender, scale: float) -> Sample:
+    """Jobs while customers are being added. The clock stops at the last result message."""
+    await warm_up(contender, run_welcomes)
+    await warm_up(contender, _run_jobs)
+    keys, customers, sink = new_keys(scaled(MIXED_JOBS, scale)), new_keys(1000), contender.sink
+    added, requests, began = list[str](), list(map(callback_request, customers)), time.time()
+
+    def add(key: str) -> None:
+        added.append(key)
+        sink.issue([key])
+
+    adding = asyncio.create_task(contender.load.pace(customers, requests, add, rate=MIXED_ADDS))
+    contender.results.clear()
+    try:
+        await contender.enqueue({key: f"{sink.url}/call/{key}/job" for key in keys})
+        await see(lambda: len(contender.results), len(keys), "result messages")
+    finally:
+        adding.cancel()
+    seconds = time.time() - began
+    await _finish(contender, began, len(keys) + len(added))
+    require(all(len(sink.calls[key]) == 1 for key in keys), "a call was repeated")
+    return Sample(events=len(keys), value=len(keys) / seconds)
+
+
 async def flows(contender: Contender, scale: float) -> Sample:
     return await _throughput(contender, _run_flows, scaled(FLOWS, scale))
 
@@ -138,7 +163,7 @@ async def burst(contender: Contender, scale: float) -> Sample:
     await warm_up(contender, run_welcomes)
     keys = new_keys(scaled(BURST, scale))
     requests, meter = [callback_request(key) for key in keys], Meter(contender.pids)
-    before = len(contender.sink.welcomed)
+    before, began = len(contender.sink.welcomed), time.time()
     contender.sink.issue(keys)
     # The sink refuses every code from then on, so waiting longer would change nothing.
     with suppress(TimeoutError):
@@ -146,7 +171,14 @@ async def burst(contender: Contender, scale: float) -> Sample:
             await contender.load.flood(requests)
             await see(lambda: len(contender.sink.welcomed) - before, len(keys), "welcomes")
     in_time = welcomed(contender, keys)
-    return Sample(events=len(keys), value=in_time, cpu_ms=meter.ms_each(in_time) if in_time else {})
+    require(not contender.sink.codes_used_again, "a welcome was sent twice")
+    if in_time < len(keys):
+        return Sample(events=len(keys), value=in_time)
+    await _finish(contender, began, len(keys))
+    cpu, closed = meter.ms_each(in_time), await contender.last_completion(began) - began
+    last = max(contender.sink.welcomed[key] for key in keys)
+    note = f"the last welcome came after {last:.1f} s, and the last workflow closed after {closed:.0f} s"
+    return Sample(events=len(keys), value=in_time, cpu_ms=cpu, note=note)
 
 
 async def callbacks(contender: Contender, scale: float) -> Sample:

@@ -37,7 +37,7 @@ def new_keys(count: int) -> list[str]:
 
 
 def event_request(kind: str, key: str, authorization: str) -> bytes:
-    body = json.dumps({"id": key, "type": kind, "data": {"customerId": key}}).encode()
+    body = json.dumps({"id": f"{kind}-{key}", "type": kind, "data": {"customerId": key}}).encode()
     return _post("/v1/events", f"content-type: application/json\r\nauthorization: {authorization}", body)
 
 
@@ -113,11 +113,13 @@ class Load:
         await asyncio.gather(*(one_after_another() for _ in range(CONNECTIONS)))
         return answered
 
-    async def pace(self, keys: Sequence[str], requests: Sequence[bytes], sending: Callable[[str], None]) -> None:
+    async def pace(
+        self, keys: Sequence[str], requests: Sequence[bytes], sending: Callable[[str], None], *, rate: float = PACE
+    ) -> None:
         """Send by the clock, whether or not the last was answered, so that a stall hides no slow event."""
         began, sent = time.monotonic(), []
         for number, (key, request) in enumerate(zip(keys, requests, strict=True)):
-            await asyncio.sleep(max(0, began + number / PACE - time.monotonic()))
+            await asyncio.sleep(max(0, began + number / rate - time.monotonic()))
             sending(key)
             sent.append(asyncio.create_task(self.send(request)))
         await asyncio.gather(*sent)

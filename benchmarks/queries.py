@@ -1,17 +1,15 @@
 """Every reading command and route, and `enroll`, with 10,000 and then 100,000 stored instances.
 
-The instances are copies of what a real run left behind. A command is a real process, its start included; a route is
-the median of several requests to a real bridge. The worker is stopped, so that enrolled rows stay in the inbox.
+The instances are copies of what a real run left behind. The worker is stopped, so that enrolled rows stay in the
+inbox.
 """
 
 import asyncio
-import statistics
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-from cli.output import print_table
+from benchmarks.stopwatch import Stopwatch
 from cli.stack.servers import Stack
 from tests.insight.filling import copy_customers, seed
 from tests.support.system import running
@@ -80,50 +78,37 @@ async def _seed(system: Any) -> None:
     await system.stop(*system.workers)
 
 
-async def _command_ms(system: Any, line: str) -> float:
-    began = time.perf_counter()
-    code, _, errors = await system.genjin(*line.split())
-    if code:
-        raise SystemExit(f"genjin {line}: {errors}")
-    return 1000 * (time.perf_counter() - began)
-
-
-async def _route_ms(system: Any, path: str) -> float:
-    headers, times = system.headers(), []
-    for _ in range(_REQUESTS):
-        answer = await system.http.get(f"{system.bridge_url}/v1/{path}", headers=headers)
-        times.append(1000 * answer.raise_for_status().elapsed.total_seconds())
-    return float(statistics.median(times))
-
-
-async def _enrol_ms(system: Any, size: int) -> dict[str, float]:
+async def _time_all(system: Any, watch: Stopwatch, size: int) -> None:
+    watch.size = f"{size:,}"
+    for line, path in (_LOOKUPS | _COUNTS).items():
+        await watch.route(system, line, f"GET /v1/{path}", times=_REQUESTS)
+        await watch.command(system, line)
+    # Once each, since the gauges are kept for some seconds.
+    for path in ("/healthz", "/readyz", "/metrics"):
+        await watch.route(system, path, f"GET {path}")
+    await watch.command(system, "stats nurture --html page.html")
+    await watch.command(system, "list --json", expected=_ONE)
     rows = "".join(f"li,wm-list-{size}-{number},张三\n" for number in range(size))
     (system.folder / "list.csv").write_text(f"employeeId,customerId,name\n{rows}", encoding="utf-8")
-    return {"enroll, as many rows": await _command_ms(system, "enroll nurture list.csv")}
+    await watch.command(system, "enroll, as many rows", "enroll nurture list.csv --json", expected=f": {size},")
 
 
 async def _measure(stack: Stack, folder: Path, sizes: tuple[int, ...]) -> None:
-    commands: list[dict[str, float]] = []
-    routes: list[dict[str, float]] = []
+    watch = Stopwatch()
     async with target() as hook:
         settings = {"workspaces": {"default": {"connections": {"hook": {"base_url": hook.url}}}}}
         async with running(stack, folder, settings=settings) as system:
             await _seed(system)
-            stored, reading = len(_SEEDS), _LOOKUPS | _COUNTS
+            stored = len(_SEEDS)
             for size in sizes:
                 # One customer has a tenth of everything.
                 turns = (size - stored) // len(_SEEDS)
                 stored += await copy_customers(system.services, _SEEDS, turns // 10, as_customer="talkative")
                 stored += await copy_customers(system.services, _SEEDS, turns - turns // 10)
-                routes.append({line: await _route_ms(system, path) for line, path in reading.items()})
-                lines = [*reading, "stats nurture --html page.html"]
-                commands.append(
-                    {line: await _command_ms(system, line) for line in lines} | await _enrol_ms(system, size)
-                )
-    headers = ["ms", *(f"{way} {size:,}" for way in ("command", "route") for size in sizes)]
-    rows = [[line, *(round(at[line]) if line in at else None for at in (*commands, *routes))] for line in commands[0]]
-    print_table(headers, rows)
-    if slow := [line for line in _LOOKUPS if routes[-1][line] > MOST_SLOWDOWN * routes[0][line] + _NOISE_MS]:
+                await _time_all(system, watch, size)
+    watch.print()
+    small, large = (("route", f"{size:,}") for size in (sizes[0], sizes[-1]))
+    if slow := [n for n in _LOOKUPS if watch.ms[n][large] > MOST_SLOWDOWN * watch.ms[n][small] + _NOISE_MS]:
         raise SystemExit(f"these slow down as instances pile up: {', '.join(slow)}")
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.alone import IDLE, LARGE, LOADED, SMALL
-from benchmarks.compared import Sample
+from benchmarks.compared import MIXED_ADDS, Sample
 from benchmarks.contenders import DBOS, GENJIN, TEXTBOOK
 from benchmarks.cpu import PROCESSES
 
@@ -25,10 +25,13 @@ Figure = Callable[[Sequence[Sample]], float]
 
 UNITS = {
     "jobs": "jobs a second",
+    "mixed": "jobs a second",
     "flows": "runs a second",
     "burst": "welcomed within 20 s",
     "callbacks": "callbacks a second",
     "growth": "runs a second",
+    "beside": "runs a second",
+    "voids": "voids a second",
     "memory": "MB",
 }
 MOST_MEGABYTES = 400
@@ -121,6 +124,8 @@ class Report:
 
         cells, ratio, _ = self._against("CRM jobs a second: queue, one HTTP call, result message", "jobs")
         yield [*cells, at_least(2, ratio), at_least(3, ratio)]
+        cells, _, _ = self._against(f"The same, while {MIXED_ADDS} customers a second are added", "mixed")
+        yield [*cells, "", ""]
         cells, ratio, to_dbos = self._against("Flow runs a second: event, three HTTP actions", "flows")
         yield [*cells, at_least(2, ratio), _verdict("ahead of DBOS", to_dbos, lambda value: value > 1)]
         added = next((samples[0].events for (row, _), samples in self.results.items() if row == "burst"), 0)
@@ -153,11 +158,13 @@ class Report:
             f"under {MOST_MEGABYTES} MB", self._of("memory", LARGE, median), lambda mb: mb < MOST_MEGABYTES
         )
         yield [*cells, f"{within(MOST_GROWTH, ratio)}; {under}", ""]
-        grown = "with ten times the instances, events and flows"
-        cells, ratio = self._pair(f"CPU ms a flow run {grown}", "growth", (SMALL, LARGE), total_cpu)
-        yield [*cells, within(MOST_GROWTH, ratio), ""]
-        cells, _ = self._pair(f"Flow runs a second {grown}", "growth", (SMALL, LARGE), median)
-        yield [*cells, "", ""]
+        for row, what in (
+            ("growth", "a flow run with ten times the ended instances, events and flows"),
+            ("beside", "a flow run with ten times the sleeping instances"),
+            ("voids", "to void one of ten times the sleeping instances"),
+        ):
+            cells, ratio = self._pair(f"CPU ms {what}", row, (SMALL, LARGE), total_cpu)
+            yield [*cells, within(MOST_GROWTH, ratio), ""]
 
     def _cpu(self) -> Iterator[list[str]]:
         for (row, who), samples in sorted(self.results.items(), key=lambda item: item[0][0]):

@@ -29,7 +29,7 @@ class Sink:
         """For each KEY, the STEP and time of every call to /call/KEY/STEP."""
         self.welcomed: dict[str, float] = {}
         """For each code that was used in time, how many seconds after it was issued."""
-        self.hung = 0
+        self.hung = self.codes_used_again = 0
         self._issued: dict[str, float] = {}
 
     def issue(self, codes: Iterable[str]) -> None:
@@ -51,10 +51,11 @@ class Sink:
 
     def _welcome(self, code: str) -> int:
         age = time.time() - self._issued.get(code, 0)
+        if code in self.welcomed:
+            self.codes_used_again += 1
+            return _CODE_USED
         if age > CODE_LASTS_S:
             return _BAD_CODE
-        if code in self.welcomed:
-            return _CODE_USED
         self.welcomed[code] = age
         return 0
 
