@@ -80,8 +80,8 @@ class Lanes(Service):
         return min(self._widest, _OTHER_WIDTH // 2 if self._inside["bulk"] and self._inside["jobs"] else _OTHER_WIDTH)
 
     def batch(self, lane: Lane) -> int:
-        """How many events to route at a time. Welcomes do not wait for a slow Temporal, so live is never narrowed."""
-        return 2 * (_WIDTH if lane == "live" else self.width(lane))
+        """How many events to route at a time. A welcome need not wait for a slow Temporal, so live narrows less."""
+        return 2 * max(self.width(lane), _WIDTH // 4 if lane == "live" else 0)
 
     def starting(self, lane: Lane) -> asyncio.Semaphore:
         """Temporal serves starts in order, so few of the other lanes' may be ahead of a welcome's."""

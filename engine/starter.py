@@ -34,6 +34,7 @@ _OLD_RUN_CLOSING_MS = 100
 _FIRST_SAVE_EXPECTED = 30 * SECOND
 _TURNS_FOR_A_START = 3
 _WELCOMES_AT_ONCE = 256
+_WELCOME_EXPECTED_S = 1.0
 
 _KEYWORDS = {name: SearchAttributeKey.for_keyword(name) for name in wire.SEARCH_KEYWORDS}
 _VERSION = SearchAttributeKey.for_int(wire.SEARCH_VERSION)
@@ -71,9 +72,11 @@ class Starter(Service):
         if definition and self._lanes.is_busy() and (welcome := welcome_due(row, definition)):
             await self._welcoming.acquire()
             self._tasks.spawn(self._welcome_first(row, definition, welcome))
-        else:
-            await self._lanes.enter(row)
-            self._tasks.spawn(self._start(row, definition))
+            return
+        if row["queue"] == "live":
+            self._tasks.spawn(self._welcome_if_late(row, definition))
+        await self._lanes.enter(row)
+        self._tasks.spawn(self._start(row, definition))
 
     async def finish(self) -> None:
         await self._tasks.finish(RPC_TIMEOUT.total_seconds())
@@ -95,6 +98,17 @@ class Starter(Service):
             self._welcoming.release()
         await self._start(row, definition)
 
+    async def _welcome_if_late(self, row: Document, definition: Definition | None) -> None:
+        """Temporal may be down, or may take the start and then be slow to hand out its first task."""
+        try:
+            definition = definition or await definition_of(self._services, row)
+            if welcome := welcome_due(row, definition):
+                await asyncio.sleep(_WELCOME_EXPECTED_S)
+                if (standing := await self._instances.standing(row["_id"])) and not standing["revision"]:
+                    await send_ahead(self._services, row, definition, welcome)
+        except Exception as error:
+            report("welcome.failed", error, instance=row["id"])
+
     async def _start(self, row: Document, definition: Definition | None) -> None:
         try:
             with tracing.span(f"start {row['flow']}", SpanKind.PRODUCER, row.get("traceparent"), instance=row["id"]):
@@ -110,8 +124,6 @@ class Starter(Service):
             self._lanes.temporal_answered(in_time=not isinstance(error, RPCError))
             # Keeps its place in the lane meanwhile, so that an outage is not hammered.
             self._lanes.leave_within(row["_id"], 0.5)
-            if definition and (welcome := welcome_due(row, definition)):
-                await send_ahead(self._services, row, definition, welcome)
 
     async def _start_workflow(self, row: Document, definition: Definition) -> bool:
         flow = definition.flow

@@ -49,6 +49,8 @@ async def without_temporal(world, sizes):
     async with world.killed(world.stack.temporal):
         world.start_routers()
         await world.eventually(lambda: len(world.sandbox.received()) == len(staying))
+        # A welcome that is found done within a second gets no `doneAt`.
+        await asyncio.sleep(1)
     lines = await _welcome_lines(world, staying)
     assert _asked_to_welcome(world) == Counter(staying)
     assert all("doneAt" in line["result"] for line in lines)
