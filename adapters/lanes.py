@@ -6,7 +6,6 @@ events are coming.
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typing import Literal, get_args
 
 from adapters.batching import Tick
 from adapters.mongo.connection import Document
+from adapters.pace import Pace
 from adapters.services import Service, Services
 
 Lane = Literal["live", "bulk", "jobs"]
@@ -29,11 +29,7 @@ _CROWDED = 24
 _TICK_S = 0.03
 _YIELD_FOR_S = 1.0
 _FLOOD_LASTS_S = 0.5
-_TURN_S = 0.006
-_LIVE_EVENT_COSTS_S = 0.06
-_SMALLEST_SHARE = 0.15
 _RIGHT_OF_WAY_S = 0.025
-_LONGEST_WAIT_S = 5.0
 
 
 @dataclass(slots=True)
@@ -51,7 +47,8 @@ class Lanes(Service):
         self._widest = _WIDTH
         self._live_starts, self._other_starts = asyncio.Semaphore(_WIDTH), asyncio.Semaphore(_OTHER_STARTS)
         self._last_live = -_YIELD_FOR_S
-        self._live_rate = self._next_turn = self._flooded_until = 0.0
+        self._flooded_until = 0.0
+        self._pace = Pace()
         self._welcoming = 0
 
     def task_queue(self, lane: Lane) -> str:
@@ -88,21 +85,15 @@ class Lanes(Service):
         return self._live_starts if lane == "live" else self._other_starts
 
     def saw_live(self, events: int) -> None:
-        now = time.monotonic()
-        # Events a second, with older ones fading.
-        self._live_rate = self._live_rate * math.exp(self._last_live - now) + events
-        self._last_live = now
+        self._last_live = time.monotonic()
         if events >= self._widest:
-            self._flooded_until = now + _FLOOD_LASTS_S
+            self._flooded_until = self._last_live + _FLOOD_LASTS_S
         self._set_tick()
 
     async def give_way(self, turns: int = 1) -> None:
-        """Spaces out work that can wait, to the share that live events leave. A turn is about one activity's cost."""
+        """Spaces out work that can wait, while live events are coming. A turn is about one activity's cost."""
         if self._live_is_coming():
-            now, left = time.monotonic(), 0 if self.is_flooded() else 1 - self._live_rate * _LIVE_EVENT_COSTS_S
-            turn = max(now, self._next_turn)
-            self._next_turn = min(turn + turns * _TURN_S / max(left, _SMALLEST_SHARE), now + _LONGEST_WAIT_S)
-            await asyncio.sleep(turn - now)
+            await asyncio.sleep(self._pace.wait_for(turns))
             # Only once, so that no stream of live events can stop the other lanes.
             await asyncio.sleep(max(0, self._last_live + _RIGHT_OF_WAY_S - time.monotonic()))
 

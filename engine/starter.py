@@ -57,26 +57,36 @@ class Starter(Service):
         self._lanes = services.get(Lanes)
         self._bell = services.get(Bell)
         self._tasks = Tasks()
+        self._in_hand: set[str] = set()
         self._welcoming = asyncio.Semaphore(_WELCOMES_AT_ONCE)
 
     async def start_waiting(self, lane: Lane) -> None:
         """One round of the loop that starts jobs, retries, and whatever a router that died left behind."""
         rows = await self._instances.take_unstarted(lane, self._lanes.width(lane))
-        for row in rows:
+        # A lease can run out while its row waits here for room. A second start could come after the first has ended.
+        for row in [row for row in rows if row["_id"] not in self._in_hand and not self._lanes.row(row["_id"])]:
             await self.start(row)
         if not rows:
             await self._bell.wait(f"starts.{lane}")
 
     async def start(self, row: Document, definition: Definition | None = None) -> None:
         """Returns once there is room. If the start then fails, the row's lease runs out and it is tried again."""
+        self._in_hand.add(ref := row["_id"])
+        try:
+            starting = await self._begin(row, definition)
+        except BaseException:
+            self._in_hand.discard(ref)
+            raise
+        starting.add_done_callback(lambda _: self._in_hand.discard(ref))
+
+    async def _begin(self, row: Document, definition: Definition | None) -> asyncio.Task[None]:
         if definition and self._lanes.is_busy() and (welcome := welcome_due(row, definition)):
             await self._welcoming.acquire()
-            self._tasks.spawn(self._welcome_first(row, definition, welcome))
-            return
+            return self._tasks.spawn(self._welcome_first(row, definition, welcome))
         if row["queue"] == "live":
             self._tasks.spawn(self._welcome_if_late(row, definition))
         await self._lanes.enter(row)
-        self._tasks.spawn(self._start(row, definition))
+        return self._tasks.spawn(self._start(row, definition))
 
     async def finish(self) -> None:
         await self._tasks.finish(RPC_TIMEOUT.total_seconds())
