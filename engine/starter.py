@@ -122,11 +122,13 @@ class Starter(Service):
     async def _start(self, row: Document, definition: Definition | None) -> None:
         try:
             with tracing.span(f"start {row['flow']}", SpanKind.PRODUCER, row.get("traceparent"), instance=row["id"]):
-                definition = definition or await definition_of(self._services, row)
                 async with self._lanes.starting(row["queue"]):
                     if row["queue"] != "live":
                         await self._lanes.give_way(_TURNS_FOR_A_START)
-                    started = await self._start_workflow(row, definition)
+                    if definition is None and await self._ended_meanwhile(row):
+                        self._lanes.leave(row["_id"])
+                        return
+                    started = await self._start_workflow(row, definition or await definition_of(self._services, row))
                 if not started:
                     await self._already_running(row)
         except Exception as error:
@@ -134,6 +136,13 @@ class Starter(Service):
             self._lanes.temporal_answered(in_time=not isinstance(error, RPCError))
             # Keeps its place in the lane meanwhile, so that an outage is not hammered.
             self._lanes.leave_within(row["_id"], 0.5)
+
+    async def _ended_meanwhile(self, row: Document) -> bool:
+        """A row that was leased before may have a slow run already, which can end while this start waits."""
+        if row["kind"] == "job" and not row.get("tries"):
+            return False
+        standing = await self._instances.standing(row["_id"])
+        return standing is not None and not standing.get("open")
 
     async def _start_workflow(self, row: Document, definition: Definition) -> bool:
         flow = definition.flow
