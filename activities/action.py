@@ -9,7 +9,7 @@ from adapters.settings import WorkspaceSettings
 from genjin.actions.contract import ArgumentsT, Contract
 from genjin.events import Event
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

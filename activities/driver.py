@@ -24,13 +24,14 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, entries_of
 from adapters.sealing import SealError
 from adapters.services import Service, Services
-from genjin import limits, wire
+from genjin import limits
 from genjin.durations import HOUR, SECOND
 from genjin.jsondata import to_bytes
-from genjin.outcomes import Accepted, Failed, Outcome, Unsettled, outcome_to_json
-from genjin.state import Effect
-from genjin.trace import brief_value
-from genjin.wire import Errand, Look, News, Progress, Reply, Saved
+from genjin.machine import payloads
+from genjin.machine.outcomes import Accepted, Failed, Outcome, Unsettled, outcome_to_json
+from genjin.machine.payloads import Errand, Look, News, Progress, Reply, Saved
+from genjin.machine.state import Effect
+from genjin.machine.trace import brief_value
 
 _LOCAL_PATIENCE_S = 1.0
 _HEARTBEAT_S = 2.0
@@ -58,14 +59,14 @@ class DriverActivities(Service):
         """Let the effects under way be recorded: one that is cut short may have to be reported as unknown."""
         await self._tasks.finish(STOP_GRACE_S)
 
-    @activity.defn(name=wire.LOOK)
+    @activity.defn(name=payloads.LOOK)
     async def look(self, look: Look) -> News:
         news, revision = await self._gate.news(look)
         if revision > look.revision and (saved := await self._saved(look.ref)):
             return News(saved=saved, stop=news.stop)
         return news
 
-    @activity.defn(name=wire.SAVE)
+    @activity.defn(name=payloads.SAVE)
     async def save(self, progress: Progress) -> News:
         if progress.resting or progress.finished:
             self._lanes.leave(progress.ref)
@@ -85,17 +86,17 @@ class DriverActivities(Service):
         saved = None if written or revision < progress.saved.revision else await self._saved(progress.ref)
         return News(stop=stop, saved=None if saved == progress.saved else saved)
 
-    @activity.defn(name=wire.ERRANDS["perform"])
+    @activity.defn(name=payloads.ERRANDS["perform"])
     async def perform(self, errand: Errand) -> Reply:
         if errand.progress and (news := await self.save(errand.progress)).saved:
             return Reply(news=news)
         return await self._attend(errand)
 
-    @activity.defn(name=wire.ERRANDS["read_back"])
+    @activity.defn(name=payloads.ERRANDS["read_back"])
     async def read_back(self, errand: Errand) -> Reply:
         return await self._attend(errand)
 
-    @activity.defn(name=wire.ERRANDS["withdraw"])
+    @activity.defn(name=payloads.ERRANDS["withdraw"])
     async def withdraw(self, errand: Errand) -> Reply:
         return await self._attend(errand)
 

@@ -21,16 +21,16 @@ from adapters.mongo.connection import OUTAGE, Document
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import LEASE_MS, Claim, Ledger
 from adapters.services import Service, Services
+from genjin.crm.jobs import JOB_EVENT, job_of
 from genjin.durations import SECOND
 from genjin.errors import ActionError, PermanentError, UnknownOutcome
 from genjin.identity import ref_of
-from genjin.jobs import JOB_EVENT, job_of
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Failed, NotYet, Outcome
-from genjin.state import Effect
+from genjin.machine.outcomes import Accepted, Failed, NotYet, Outcome
+from genjin.machine.payloads import Look, News
+from genjin.machine.state import Effect
+from genjin.machine.trace import brief
 from genjin.times import format_time
-from genjin.trace import brief
-from genjin.wire import Look, News
 
 log = structlog.get_logger()
 

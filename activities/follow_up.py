@@ -13,7 +13,7 @@ from adapters.services import Service, Services
 from genjin.durations import HOUR, SECOND
 from genjin.errors import ActionError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, Failed, Outcome, Unsettled, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Unsettled, Withdrawn
 
 _WITHDRAWAL_GAPS_S = (0.5, 2)
 _SOONEST_AGAIN, _LATEST_AGAIN = 10 * SECOND, 6 * HOUR

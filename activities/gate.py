@@ -11,13 +11,13 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
 from adapters.services import Service, Services
 from genjin.events import Event, key_text
-from genjin.holds import is_customer_message
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Held
+from genjin.language.holds import is_customer_message
+from genjin.machine.outcomes import Held
+from genjin.machine.payloads import Look, News
+from genjin.machine.state import Effect, Status
 from genjin.routing import superseded_by
-from genjin.state import Effect, Status
 from genjin.steps.action import PAUSED
-from genjin.wire import Look, News
 
 GONE: tuple[Status, str] = ("cancelled", "its record is gone")
 

@@ -12,7 +12,7 @@ from genjin.actions.custom import ActionCall
 from genjin.actions.plugins import Plugin, plugins
 from genjin.errors import PermanentError
 from genjin.jsondata import require_plain, to_bytes
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class PluginAction(Action[BaseModel]):

@@ -13,7 +13,7 @@ from genjin.actions.contract import ArgumentsT
 from genjin.durations import SECOND
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, NotYet, Unsettled
+from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Unsettled
 
 _MOST_WAITS = 2000
 

@@ -14,8 +14,8 @@ from adapters.section import Section
 from adapters.wecom.settings import WeComWorkspace
 from genjin.durations import Duration
 from genjin.errors import InvalidInput
-from genjin.holds import MessageCap
 from genjin.jsondata import explain
+from genjin.language.holds import MessageCap
 from genjin.times import DEFAULT_ZONE, ZoneName
 
 SETTINGS_FILE = "genjin.toml"

@@ -10,10 +10,10 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from adapters.batching import Batcher
-from adapters.payloads import DATA_CONVERTER
+from adapters.converter import DATA_CONVERTER
 from adapters.services import Service, Services
 from genjin.errors import Unavailable
-from genjin.wire import SEARCH_KEYWORDS, SEARCH_VERSION, WAKE_SIGNAL
+from genjin.machine.payloads import SEARCH_KEYWORDS, SEARCH_VERSION, WAKE_SIGNAL
 
 RPC_TIMEOUT = timedelta(seconds=5)
 _PING_TIMEOUT = timedelta(seconds=2)

@@ -24,7 +24,7 @@ from adapters.mongo.indexes import make_indexes
 from adapters.services import Services
 from adapters.settings import Settings
 from cli.stack.servers import Stack
-from engine.versions import publish
+from engine.operations.versions import publish
 from genjin.durations import DAY
 from genjin.events import Event
 

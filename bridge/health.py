@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from adapters.mongo.connection import Mongo
 from adapters.services import Services
 from adapters.temporal import Temporal
-from engine.metrics import Metrics
+from engine.reports.metrics import Metrics
 from genjin.errors import GenjinError
 from genjin.jsondata import JsonObject
 

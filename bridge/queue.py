@@ -7,7 +7,7 @@ from adapters.amqp.consumer import Consumer
 from adapters.mongo.connection import Mongo
 from adapters.services import Services
 from adapters.temporal import Temporal
-from engine.jobs import accept_message
+from engine.operations.jobs import accept_message
 
 
 def make_consumer(services: Services) -> Consumer:

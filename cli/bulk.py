@@ -11,8 +11,8 @@ from adapters.services import Services
 from cli.options import confirm
 from cli.output import counted, note, print_json, say
 from cli.project import run_with_services
-from engine.dead_letters import LetterFilter
-from engine.queries import InstanceFilter
+from engine.operations.dead_letters import LetterFilter
+from engine.reports.instances import InstanceFilter
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
 

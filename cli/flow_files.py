@@ -8,9 +8,9 @@ from genjin import limits
 from genjin.check import InvalidFlow, LoadedFlow, Problem, load_flows
 from genjin.check.loading import read_document
 from genjin.errors import NotFound
-from genjin.outline import Outline
-from genjin.problems import InvalidFile
-from genjin.yamlfile import decode
+from genjin.language.outline import Outline
+from genjin.language.problems import InvalidFile
+from genjin.language.yamlfile import decode
 
 DEFAULT_FOLDER = Path("flows")
 

@@ -7,8 +7,8 @@ from cli.output import print_table, say
 from genjin import limits
 from genjin.errors import NotFound
 from genjin.jsondata import JsonObject
-from genjin.problems import InvalidFile, Problem
-from genjin.yamlfile import decode
+from genjin.language.problems import InvalidFile, Problem
+from genjin.language.yamlfile import decode
 
 _ENDINGS = (".test.yaml", ".test.yml")
 

@@ -6,7 +6,7 @@ import typer
 
 from cli.output import print_json, say
 from cli.project import operator, run_with_services
-from engine.versions import list_flows, set_paused
+from engine.operations.versions import list_flows, set_paused
 from genjin.errors import InvalidInput
 
 FlowName = Annotated[str | None, typer.Argument(metavar="[FLOW]")]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from genjin.definition import Definition
 from genjin.events import Event, key_text
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject, digest
+from genjin.language.definition import Definition
 
 CUSTOMER = "customerId"
 CARD_CLICKED = "card.clicked"

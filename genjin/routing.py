@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from genjin.definition import Definition
 from genjin.durations import format_duration, parse_duration
 from genjin.errors import ExpressionError
 from genjin.events import Event, key_text
 from genjin.expressions import Scope, condition
 from genjin.identity import instance_id, percentile
 from genjin.jsondata import JsonObject
-from genjin.rules import parse_share
-from genjin.trace import brief
+from genjin.language.definition import Definition
+from genjin.language.rules import parse_share
+from genjin.machine.trace import brief
 
 Reason = Literal["key", "when", "error", "running", "reenter", "rollout", "exclusive", "paused"]
 

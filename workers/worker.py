@@ -16,11 +16,11 @@ from adapters.mongo.indexes import make_indexes
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.temporal import Temporal
-from engine import kf, retention, sweeps
-from engine.reconciler import Reconciler
-from engine.router import Router
-from engine.starter import Starter
-from engine.welcome_media import upload_welcome_media
+from engine.runtime import kf, retention, sweeps
+from engine.runtime.reconciler import Reconciler
+from engine.runtime.router import Router
+from engine.runtime.starter import Starter
+from engine.runtime.welcome_media import upload_welcome_media
 from workers.giving_way import GivingWay
 from workers.process import run_process, until_it_works
 from workflows.entry import WORKFLOWS

@@ -8,9 +8,9 @@ from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import ApplicationError, FailureError
 
-from genjin.interpreter import Machine
 from genjin.jsondata import JsonObject
-from genjin.state import Effect
+from genjin.machine.interpreter import Machine
+from genjin.machine.state import Effect
 from genjin.times import format_time, from_ms
 
 _STEP = SearchAttributeKey.for_keyword("GenjinStep")

@@ -16,18 +16,19 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from genjin import limits, wire
-from genjin.definition import Definition
+from genjin import limits
 from genjin.durations import HOUR, SECOND
 from genjin.errors import InvalidInput
 from genjin.events import Event, read_event
-from genjin.interpreter import Machine
 from genjin.jsondata import JsonObject, to_bytes, to_text
+from genjin.language.definition import Definition
+from genjin.machine import payloads
+from genjin.machine.interpreter import Machine
+from genjin.machine.outcomes import outcome_from_json
+from genjin.machine.payloads import Errand, Launch, Look, News, Progress, Reply, Saved
+from genjin.machine.state import Effect, dump_state, load_state
 from genjin.matching import Subscription
-from genjin.outcomes import outcome_from_json
-from genjin.state import Effect, dump_state, load_state
 from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS
-from genjin.wire import Errand, Launch, Look, News, Progress, Reply, Saved
 from workflows import display
 
 ResultT = TypeVar("ResultT")
@@ -202,7 +203,7 @@ class Driver:
 
     async def _look(self) -> None:
         self.rung, as_of = False, _now()
-        news = await self._local(wire.LOOK, self._looking(), News, "read the inbox")
+        news = await self._local(payloads.LOOK, self._looking(), News, "read the inbox")
         resuming, self._resuming = self._resuming and not news.more, self._resuming and news.more
         self._take_news(news)
         if news.more:
@@ -257,7 +258,7 @@ class Driver:
         progress = self._progress(resting=False) if kind == "perform" and not found_again else None
         errand = Errand(kind=kind, effect=effect, look=self._looking(), progress=progress)
         summary = display.errand_label(self._machine, kind, effect)
-        reply = await self._local(wire.ERRANDS[kind], errand, Reply, summary)
+        reply = await self._local(payloads.ERRANDS[kind], errand, Reply, summary)
         if reply.slow:
             errand = copy.deepcopy(replace(errand, progress=None))
             self._slow[effect.key] = asyncio.create_task(self._wait_for(errand, summary))
@@ -268,7 +269,7 @@ class Driver:
 
     async def _wait_for(self, errand: Errand, summary: str) -> None:
         reply = await workflow.execute_activity(
-            wire.ERRANDS[errand.kind],
+            payloads.ERRANDS[errand.kind],
             errand,
             result_type=Reply,
             start_to_close_timeout=_LONGEST_ERRAND,
@@ -330,7 +331,7 @@ class Driver:
 
     async def _save(self, *, resting: bool = True) -> Saved:
         behind, progress = self._behind, self._progress(resting=resting and not self._behind)
-        news = await self._local(wire.SAVE, progress, News, display.save_label(self._machine))
+        news = await self._local(payloads.SAVE, progress, News, display.save_label(self._machine))
         if news.saved or news.stop:
             self._take_news(news)
         self._behind |= behind and self._machine.running

@@ -5,9 +5,9 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from genjin import wire
 from genjin.jsondata import JsonObject
-from genjin.wire import Launch
+from genjin.machine import payloads
+from genjin.machine.payloads import Launch
 from workflows import display
 from workflows.driver import Driver
 
@@ -24,7 +24,7 @@ class _Instance:
         except ApplicationError as error:
             raise display.failure(error) from None
 
-    @workflow.signal(name=wire.WAKE_SIGNAL, description="Sent by genjin: read the inbox. The input says why.")
+    @workflow.signal(name=payloads.WAKE_SIGNAL, description="Sent by genjin: read the inbox. The input says why.")
     def wake(self, why: Any = None) -> None:
         self.driver.rung = True
 
@@ -42,7 +42,7 @@ class _Instance:
         return self.driver.view()
 
 
-@workflow.defn(name=wire.FLOW_WORKFLOW, sandboxed=False)
+@workflow.defn(name=payloads.FLOW_WORKFLOW, sandboxed=False)
 class CustomerFlow(_Instance):
     @workflow.init
     def __init__(self, launch: Launch) -> None:
@@ -53,7 +53,7 @@ class CustomerFlow(_Instance):
         return await self._drive()
 
 
-@workflow.defn(name=wire.JOB_WORKFLOW, sandboxed=False)
+@workflow.defn(name=payloads.JOB_WORKFLOW, sandboxed=False)
 class CrmJob(_Instance):
     @workflow.init
     def __init__(self, launch: Launch) -> None:

@@ -5,7 +5,7 @@ from adapters.crm.chats import Chats
 from adapters.crm.database import CrmDatabase
 from adapters.crm.documents import stored_id
 from genjin.actions.crm import ADD_PARTICIPANT, AddParticipant
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class AddParticipantAction(Action[AddParticipant]):

@@ -8,7 +8,7 @@ from adapters.wecom import app_messages
 from genjin.actions.wecom import ASK_APPROVAL, AskApproval
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Withdrawn
+from genjin.machine.outcomes import Accepted, Withdrawn
 
 _TASK_ID_USED = "42014"
 _LONGEST_DUPLICATE_CHECK_SECONDS = 4 * 3600

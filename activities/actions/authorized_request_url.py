@@ -13,7 +13,7 @@ from adapters.http.settings import Connection
 from genjin.actions.http import AUTHORIZED_REQUEST_URL, AuthorizedRequestUrl
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 
 
 class AuthorizedRequestUrlAction(HttpAction[AuthorizedRequestUrl]):

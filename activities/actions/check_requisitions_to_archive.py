@@ -5,7 +5,7 @@ from adapters.crm.requisitions import Requisitions
 from adapters.crm.schedules import SweepSchedules
 from genjin.actions.crm import CHECK_REQUISITIONS_TO_ARCHIVE, CheckRequisitionsToArchive
 from genjin.errors import PermanentError
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class CheckRequisitionsToArchiveAction(Action[CheckRequisitionsToArchive]):

@@ -15,7 +15,7 @@ from adapters.http.request import FILE_TIMEOUT, Request, read_url
 from adapters.mongo.connection import Document
 from genjin.actions.crm import CREATE_OBJECT, CreateObject
 from genjin.errors import ActionError, PermanentError
-from genjin.outcomes import Accepted, NotYet
+from genjin.machine.outcomes import Accepted, NotYet
 
 
 class CreateObjectAction(Action[CreateObject]):

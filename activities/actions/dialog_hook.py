@@ -12,7 +12,7 @@ from adapters.mongo.inbox import Inbox
 from genjin.actions.crm import DIALOG_HOOK, DialogHook
 from genjin.errors import InvalidInput, PermanentError
 from genjin.events import read_event
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 from genjin.times import parse_time
 
 

@@ -5,11 +5,11 @@ from adapters.amqp.publisher import Publisher
 from adapters.clock import now_ms
 from adapters.mongo.inbox import Inbox
 from genjin.actions import internal
+from genjin.crm.messages import DEFAULT_WORKSPACE, Outgoing
 from genjin.errors import InvalidInput, PermanentError
 from genjin.events import read_event
 from genjin.jsondata import to_bytes
-from genjin.messages import DEFAULT_WORKSPACE, Outgoing
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class Emit(Action[internal.Emit]):

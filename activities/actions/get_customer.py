@@ -5,7 +5,7 @@ from activities.wecom_action import WeComAction, api_of
 from adapters.wecom.contacts import follower, read_customer
 from genjin.actions.wecom import GET_CUSTOMER, GetCustomer
 from genjin.durations import SECOND
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class GetCustomerAction(WeComAction[GetCustomer]):

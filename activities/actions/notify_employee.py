@@ -4,7 +4,7 @@ from activities.action import Call
 from activities.wecom_action import WeComAction, api_of
 from adapters.wecom import app_messages
 from genjin.actions.wecom import NOTIFY_EMPLOYEE, NotifyEmployee
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class NotifyEmployeeAction(WeComAction[NotifyEmployee]):

@@ -13,7 +13,7 @@ from genjin.actions.wecom import NOTIFY_ROBOT, NotifyRobot
 from genjin.durations import MINUTE
 from genjin.errors import PermanentError
 from genjin.jsondata import digest
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 _PER_ROBOT = {MINUTE: 20}
 _ANSWER_SECONDS = 10

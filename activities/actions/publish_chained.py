@@ -3,9 +3,9 @@
 from activities.action import Action, Call
 from adapters.amqp.publisher import Publisher
 from genjin.actions import internal
-from genjin.jobs import job_of
-from genjin.messages import chained_message
-from genjin.outcomes import Accepted
+from genjin.crm.jobs import job_of
+from genjin.crm.messages import chained_message
+from genjin.machine.outcomes import Accepted
 
 
 class PublishChained(Action[internal.Chain]):

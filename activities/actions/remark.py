@@ -5,7 +5,7 @@ from activities.wecom_action import WeComAction, api_of
 from adapters.wecom.contacts import read_follower
 from genjin.actions.wecom import REMARK, Remark
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, Unsettled
+from genjin.machine.outcomes import Accepted, Confirmed, Unsettled
 
 _WRITTEN_AS = {"company": "remark_company", "mobiles": "remark_mobiles"}
 _READ_AS = {"company": "remark_corp_name", "mobiles": "remark_mobiles"}

@@ -4,10 +4,10 @@ from activities.action import Action, Call
 from adapters.amqp.publisher import Publisher
 from adapters.mongo.ledger import Ledger
 from genjin.actions import internal
+from genjin.crm.jobs import job_of
+from genjin.crm.messages import result_message
 from genjin.identity import effect_key, ref_of
-from genjin.jobs import job_of
-from genjin.messages import result_message
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 
 class ReportResult(Action[internal.Report]):

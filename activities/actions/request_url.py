@@ -15,7 +15,7 @@ from genjin.actions.http import METHODS_WITHOUT_BODY, REQUEST_URL, RequestUrl
 from genjin.durations import parse_duration
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, NotYet
+from genjin.machine.outcomes import Accepted, NotYet
 
 RequestT = TypeVar("RequestT", bound=RequestUrl)
 

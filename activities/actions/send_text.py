@@ -11,7 +11,7 @@ from genjin.actions.wecom import SEND_TEXT, SendText
 from genjin.errors import PermanentError
 from genjin.events import key_text
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, Unsettled, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, Unsettled, Withdrawn
 
 
 class SendTextAction(WeComAction[SendText]):

@@ -12,7 +12,7 @@ from adapters.wecom.notes import Notes
 from genjin.actions.wecom import SEND_WELCOME, SendWelcome
 from genjin.durations import DAY, SECOND
 from genjin.errors import ActionError
-from genjin.outcomes import Accepted
+from genjin.machine.outcomes import Accepted
 
 _CODE_LASTS_MS = 20 * SECOND
 _EXPIRED, _WELCOMED = "41050", "41051"

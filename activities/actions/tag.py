@@ -6,7 +6,7 @@ from adapters.wecom.contacts import read_follower
 from adapters.wecom.tags import tag_ids
 from genjin.actions.wecom import TAG, Tag
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, Unsettled
+from genjin.machine.outcomes import Accepted, Confirmed, Unsettled
 
 
 class TagAction(WeComAction[Tag]):

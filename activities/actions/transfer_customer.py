@@ -6,7 +6,7 @@ from adapters.wecom.contacts import TRANSFER_DONE, TRANSFER_WAITING, latest_tran
 from genjin.actions.wecom import TRANSFER_CUSTOMER, TransferCustomer
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
-from genjin.outcomes import Accepted, Confirmed, Unsettled
+from genjin.machine.outcomes import Accepted, Confirmed, Unsettled
 
 _UNDER_WAY = ("40100", "40129")
 _FAILED = {

@@ -8,8 +8,8 @@ from aio_pika.exceptions import PublishError
 
 from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE_S, broker_url, connect, disconnect, ensure_queue
 from adapters.services import Service, Services
+from genjin.crm.messages import Outgoing
 from genjin.errors import RetryableError
-from genjin.messages import Outgoing
 
 
 class Publisher(Service):

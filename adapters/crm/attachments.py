@@ -20,7 +20,7 @@ from adapters.services import Service, Services
 from genjin import limits
 from genjin.durations import parse_duration
 from genjin.errors import PermanentError, RetryableError
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 
 _CHECKS = 31
 

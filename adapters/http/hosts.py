@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import httpcore
 
 from genjin.errors import RetryableError
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 
 _LONGEST_WAIT_S = 1.0
 _SOONEST_RETURN_S = 5.0

@@ -9,8 +9,8 @@ from adapters.mongo.batched import Batched, Written
 from adapters.mongo.connection import STORED_FORMAT, Mongo
 from adapters.services import Service, Services
 from genjin.durations import parse_duration
-from genjin.holds import MessageCap
 from genjin.jsondata import digest
+from genjin.language.holds import MessageCap
 from genjin.times import from_ms
 
 

@@ -13,9 +13,9 @@ from adapters.clock import now_ms
 from adapters.mongo.batched import Batched
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
 from adapters.services import Service, Services
-from genjin.definition import Definition, Flow
 from genjin.errors import NotFound
 from genjin.jsondata import digest
+from genjin.language.definition import Definition, Flow
 from genjin.times import from_ms
 
 _MOST_CACHED = 4096

@@ -20,8 +20,8 @@ from genjin import limits
 from genjin.durations import HOUR
 from genjin.events import Event, key_text
 from genjin.jsondata import digest, from_text, to_bytes, to_text
+from genjin.machine.state import Cursor
 from genjin.matching import CUSTOMER, Subscription, event_tokens
-from genjin.state import Cursor
 
 _BULK_FROM = 200
 _ANY_LIMIT = 100

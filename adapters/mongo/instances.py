@@ -17,12 +17,12 @@ from adapters.mongo.inbox import customer_of
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
-from genjin.definition import Definition
 from genjin.events import Event
 from genjin.jsondata import from_text, to_text
+from genjin.language.definition import Definition
+from genjin.machine.payloads import Progress
+from genjin.machine.state import Status
 from genjin.matching import Subscription
-from genjin.state import Status
-from genjin.wire import Progress
 
 _OPEN = {"open": True}
 _CLOSED = dict.fromkeys(("open", "listens", "paused", "nextTimerAt", "waiting"), "")

@@ -24,8 +24,8 @@ from genjin.durations import MINUTE
 from genjin.errors import PermanentError
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject, from_text, to_bytes
-from genjin.outcomes import Accepted, Failed, Outcome, outcome_from_json, outcome_to_json
-from genjin.state import Effect
+from genjin.machine.outcomes import Accepted, Failed, Outcome, outcome_from_json, outcome_to_json
+from genjin.machine.state import Effect
 
 LEASE_MS = 6000
 # The workflow withdraws on time. This much later, the reconciler stops relying on it.

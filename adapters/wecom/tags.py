@@ -7,7 +7,7 @@ from adapters.wecom.api import Api
 from adapters.wecom.notes import Notes
 from genjin.durations import MINUTE
 from genjin.errors import PermanentError
-from genjin.problems import closest
+from genjin.language.problems import closest
 
 # Tags of a rule group have ids, but are not in the library's list.
 _TAG_ID = re.compile(r"et[\w-]{20,}", re.ASCII)

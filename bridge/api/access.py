@@ -21,7 +21,7 @@ from adapters.services import Services
 from bridge.body import read_body
 from genjin.errors import GenjinError, InvalidInput
 from genjin.jsondata import parse_json
-from genjin.problems import InvalidFile
+from genjin.language.problems import InvalidFile
 
 _BEARER = HTTPBearer(bearerFormat="JWT", description="Made by `genjin token`.", auto_error=False)
 

@@ -6,7 +6,7 @@ from fastapi import Query
 
 from bridge.api.access import AppServices, Reader, api_router
 from bridge.api.shapes import Answer, Page, Paging, Period
-from engine import versions
+from engine.operations import versions
 
 router = api_router("audit")
 

@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 from bridge.api.access import AppServices, Reader, api_router
 from bridge.api.instances import InstanceSummary, TraceLine
 from bridge.api.shapes import Answer
-from engine.why import DEFAULT_LIMIT, MOST, why
+from engine.reports.why import DEFAULT_LIMIT, MOST, why
 
 router = api_router("customers")
 

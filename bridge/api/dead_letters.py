@@ -9,8 +9,8 @@ from adapters.mongo.dead_letters import Kind
 from adapters.services import Services
 from bridge.api.access import Admin, AppServices, Manager, Reader, api_router
 from bridge.api.shapes import Answer, Bulk, Changed, Page, Paging, Period
-from engine import dead_letters
-from engine.dead_letters import LetterFilter
+from engine.operations import dead_letters
+from engine.operations.dead_letters import LetterFilter
 
 router = api_router("dead-letters")
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bridge.api.access import AppServices, Manager, api_router
 from bridge.api.shapes import Answer, Given
-from engine.enroll import enroll
+from engine.operations.enroll import enroll
 
 router = api_router("flows")
 

@@ -7,7 +7,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field
 
 from bridge.api.access import AppServices, Sender, api_router
-from engine.submit import submit_events
+from engine.operations.submit import submit_events
 from genjin.events import EVENT_TYPE
 from genjin.jsondata import parse_json
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bridge.api.access import AppServices, Manager, Reader, api_router
 from bridge.api.shapes import Answer, Given, Page, Paging, Version
-from engine import versions
+from engine.operations import versions
 
 router = api_router("flows")
 

@@ -9,9 +9,10 @@ from adapters.api_tokens import Caller
 from adapters.services import Services
 from bridge.api.access import AppServices, Manager, Reader, api_router
 from bridge.api.shapes import Answer, Bulk, Changed, Given, Page, Paging, Period, Version
-from engine import operations, queries
-from engine.queries import InstanceFilter
-from genjin.state import Status
+from engine.operations import instances as operations
+from engine.reports import instances as queries
+from engine.reports.instances import InstanceFilter
+from genjin.machine.state import Status
 
 router = api_router("instances")
 

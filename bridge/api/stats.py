@@ -6,7 +6,7 @@ from fastapi import Query
 
 from bridge.api.access import AppServices, Reader, api_router
 from bridge.api.shapes import Answer, Period, Version
-from engine.stats import flow_stats
+from engine.reports.stats import flow_stats
 
 router = api_router("flows")
 

@@ -7,7 +7,7 @@ import typer
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json, say
 from cli.project import operator, run_with_services
-from engine.operations import approve
+from engine.operations.instances import approve
 
 
 def command(

@@ -7,7 +7,7 @@ from cli.filters import Flow, Since, Until, period
 from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.project import run_with_services
-from engine.versions import list_audit
+from engine.operations.versions import list_audit
 
 
 def command(

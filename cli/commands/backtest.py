@@ -15,7 +15,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, print_table, say
 from cli.progress import progress_bars
 from cli.project import project_settings, run_with_services
-from engine.backtest import backtest
+from engine.reports.backtest import backtest
 from genjin.actions.contract import FROM_TRIGGER
 from genjin.durations import parse_duration
 from genjin.jsondata import JsonObject

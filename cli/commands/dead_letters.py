@@ -14,7 +14,7 @@ from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
 from cli.output import say
 from cli.project import operator, project_settings, run_with_services
-from engine.dead_letters import LetterFilter, dead_letter_body, discard, list_dead_letters, redrive
+from engine.operations.dead_letters import LetterFilter, dead_letter_body, discard, list_dead_letters, redrive
 from genjin.jsondata import JsonObject
 
 command = typer.Typer()

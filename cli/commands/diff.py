@@ -15,7 +15,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, say
 from cli.project import run_with_services
 from cli.publishing import read_flows
-from engine.versions import diff_drafts, diff_versions
+from engine.operations.versions import diff_drafts, diff_versions
 from genjin.jsondata import JsonObject
 
 

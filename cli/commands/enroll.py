@@ -16,7 +16,7 @@ from cli.output import counted, one_line, print_json, print_table, say
 from cli.progress import progress_bars
 from cli.project import operator, run_with_services
 from cli.report.wording import REFUSALS
-from engine.enroll import enroll
+from engine.operations.enroll import enroll
 from genjin import limits
 from genjin.jsondata import JsonObject
 

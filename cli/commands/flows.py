@@ -9,7 +9,7 @@ from cli.instance_view import clock
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import note, print_json, print_table, say
 from cli.project import run_with_services
-from engine.versions import list_flows, show_flow
+from engine.operations.versions import list_flows, show_flow
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
 

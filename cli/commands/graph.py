@@ -12,7 +12,7 @@ import typer
 from cli.flow_files import find_flow_files, load_flow_files
 from cli.options import Json
 from cli.output import print_json, say
-from genjin.graph import graph_of, mermaid
+from genjin.language.graph import graph_of, mermaid
 
 
 def command(

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from cli.output import note, say
-from genjin.schema import flow_schema_text
+from genjin.language.schema import flow_schema_text
 
 # A real .gitignore among the templates would be obeyed when the package is built.
 _TEMPLATES = {

@@ -10,7 +10,7 @@ from cli.filters import Customer, Flow, Jobs, Since, Status, Step, Until, Versio
 from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.project import run_with_services
-from engine.queries import InstanceFilter, list_instances
+from engine.reports.instances import InstanceFilter, list_instances
 
 
 def command(

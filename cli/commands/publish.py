@@ -12,7 +12,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json
 from cli.project import operator, run_with_services
 from cli.publishing import print_published, read_flows
-from engine.versions import publish
+from engine.operations.versions import publish
 
 
 def command(

@@ -16,7 +16,7 @@ from adapters.services import Services
 from cli.options import Json
 from cli.output import one_line, print_json, say
 from cli.project import project_settings
-from engine.replay import find_histories, has_run, make_replayer, read_history, replay_failure
+from engine.reports.replay import find_histories, has_run, make_replayer, read_history, replay_failure
 from genjin.errors import InvalidInput, NotFound
 from genjin.jsondata import JsonObject
 

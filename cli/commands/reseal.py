@@ -11,7 +11,7 @@ import typer
 from cli.options import Json
 from cli.output import counted, print_json, say
 from cli.project import run_with_services
-from engine.reseal import reseal
+from engine.operations.reseal import reseal
 from genjin.errors import Conflict
 
 

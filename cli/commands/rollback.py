@@ -11,7 +11,7 @@ from cli.filters import LARGEST_NUMBER
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json, say
 from cli.project import operator, run_with_services
-from engine.versions import rollback
+from engine.operations.versions import rollback
 
 
 def command(

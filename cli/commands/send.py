@@ -13,7 +13,7 @@ import typer
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json, say
 from cli.project import run_with_services
-from engine.submit import submit_events
+from engine.operations.submit import submit_events
 from genjin import limits
 from genjin.jsondata import parse_json
 

@@ -9,7 +9,7 @@ from cli.instance_view import print_instance
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import print_json
 from cli.project import run_with_services
-from engine.queries import show_instance
+from engine.reports.instances import show_instance
 
 
 def command(

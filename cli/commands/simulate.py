@@ -18,7 +18,7 @@ from genjin.check import load_flows
 from genjin.durations import parse_duration
 from genjin.errors import InvalidInput, NotFound
 from genjin.jsondata import parse_json
-from genjin.problems import listed
+from genjin.language.problems import listed
 from genjin.simulator.sample import sample_test
 from genjin.simulator.suite import Case, read_cases
 from genjin.simulator.timeline import timeline

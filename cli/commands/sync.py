@@ -12,7 +12,7 @@ import typer
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, note, print_json, print_table, say
 from cli.project import run_with_services
-from engine.sync import sync_contacts
+from engine.operations.sync import sync_contacts
 
 
 def command(

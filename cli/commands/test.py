@@ -14,7 +14,7 @@ from cli.options import Json
 from cli.output import counted, one_line, print_json, print_table, say
 from genjin.errors import NotFound
 from genjin.jsondata import JsonObject
-from genjin.problems import InvalidFile, Problem
+from genjin.language.problems import InvalidFile, Problem
 from genjin.simulator.suite import Case, read_cases
 from genjin.simulator.timeline import timeline
 from genjin.simulator.verdict import Pair, failures

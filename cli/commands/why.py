@@ -8,7 +8,7 @@ from cli.instance_view import clock
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import one_line, print_json, print_table, say
 from cli.project import run_with_services
-from engine.why import DEFAULT_LIMIT, MOST, why
+from engine.reports.why import DEFAULT_LIMIT, MOST, why
 from genjin.jsondata import JsonObject
 
 

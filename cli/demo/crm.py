@@ -11,9 +11,9 @@ from cli.demo.stage import Stage, expect
 from cli.instance_view import print_instance
 from cli.output import say
 from cli.stack.ports import LOOPBACK
+from genjin.crm.messages import DEFAULT_WORKSPACE, Outgoing
 from genjin.identity import instance_id
 from genjin.jsondata import from_text, to_bytes, to_text
-from genjin.messages import DEFAULT_WORKSPACE, Outgoing
 
 _RESULTS = "demo-results"
 _JOB = "order-1001"

@@ -6,9 +6,9 @@ from cli.demo.project import FLOW
 from cli.demo.stage import Stage, expect
 from cli.instance_view import print_instance
 from cli.output import print_table, say
+from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.identity import instance_id
 from genjin.jsondata import JsonObject
-from genjin.messages import DEFAULT_WORKSPACE
 
 _EMPLOYEE = "li"
 # How each should end, and how many messages they should have by then.

@@ -9,10 +9,10 @@ from typing import Any
 import httpx
 
 from adapters.services import Services
-from engine.queries import show_instance
+from engine.reports.instances import show_instance
+from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.errors import GenjinError, NotFound
 from genjin.jsondata import JsonObject, to_text
-from genjin.messages import DEFAULT_WORKSPACE
 
 PATIENCE_S = 90
 

@@ -17,9 +17,9 @@ from cli.flow_files import DEFAULT_FOLDER, find_flow_files, read_flow_text
 from cli.output import note, print_fields, say
 from cli.project import operator, run_with_services
 from cli.publishing import print_published
-from engine import versions
+from engine.operations import versions
 from genjin.errors import Conflict, InvalidInput, NotFound
-from genjin.problems import InvalidFile
+from genjin.language.problems import InvalidFile
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 

@@ -19,10 +19,10 @@ from cli.sandbox.company import CORP_ID, app_settings
 from cli.stack.ports import LOOPBACK
 from cli.stack.process import ChildProcess
 from cli.stack.servers import Stack
+from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.durations import DAY
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, digest
-from genjin.messages import DEFAULT_WORKSPACE
 
 _OTHER_SERVERS = ("GENJIN_MONGO_URL", "GENJIN_AMQP_URL", "GENJIN_TEMPORAL_ADDRESS", "GENJIN_TEMPORAL_NAMESPACE")
 

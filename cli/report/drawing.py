@@ -9,9 +9,9 @@ from rich.cells import cell_len
 
 from cli.report.layout import Arrow, Box, Size, lay_out
 from cli.report.markup import Html, bar, percent, tag
-from genjin.definition import Flow
-from genjin.graph import Edge, Node, graph_of
 from genjin.jsondata import JsonObject
+from genjin.language.definition import Flow
+from genjin.language.graph import Edge, Node, graph_of
 
 # In pixels, as page.css has them.
 _CARD_WIDTH, _CARD_FRAME, _LINE, _CHIP_LINE = 240, 54, 17, 22

@@ -14,10 +14,10 @@ from genjin.errors import ExpressionError
 from genjin.events import EVENT_TYPE
 from genjin.expressions.inserts import OPENING, sole_insert, split
 from genjin.expressions.templates import require_fixed_host
-from genjin.outline import Outline, OutlineStep, as_map, as_name
-from genjin.problems import Place, split_advice, suggest
+from genjin.language.outline import Outline, OutlineStep, as_map, as_name
+from genjin.language.problems import Place, split_advice, suggest
+from genjin.language.validation import Finding, findings_of
 from genjin.steps.action import HTTP_ACTIONS
-from genjin.validation import Finding, findings_of
 
 # Whatever is inserted, the text stays text, and gets no shorter.
 _HOLDS_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")

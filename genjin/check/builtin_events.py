@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from genjin.problems import closest
+from genjin.language.problems import closest
 
 _CONTACT = ("employeeId", "customerId")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from genjin.check.expressions import declared_names, read_names
 from genjin.check.jumps import reachable
 from genjin.check.rules import never_matches
-from genjin.outline import Outline, OutlineStep, as_map
-from genjin.problems import suggest
-from genjin.validation import Finding
+from genjin.language.outline import Outline, OutlineStep, as_map
+from genjin.language.problems import suggest
+from genjin.language.validation import Finding
 
 
 def names_passed_to(outline: Outline, known: Mapping[str, Outline]) -> set[str]:

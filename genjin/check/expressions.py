@@ -12,9 +12,9 @@ from genjin.expressions.analysis import analyse
 from genjin.expressions.inserts import OPENING, split, unwrap
 from genjin.expressions.messages import type_in_words
 from genjin.expressions.syntax import Path, dotted, parse
-from genjin.outline import Outline, as_map, as_name, as_names, leaves
-from genjin.problems import Place, split_advice, suggest
-from genjin.validation import Finding
+from genjin.language.outline import Outline, as_map, as_name, as_names, leaves
+from genjin.language.problems import Place, split_advice, suggest
+from genjin.language.validation import Finding
 
 Purpose = Literal["condition", "time", "value"]
 

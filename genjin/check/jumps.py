@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from genjin.durations import parse_duration
 from genjin.errors import InvalidInput
-from genjin.outline import Exit, Outline, OutlineStep, as_name
-from genjin.problems import Place, suggest
+from genjin.language.outline import Exit, Outline, OutlineStep, as_name
+from genjin.language.problems import Place, suggest
+from genjin.language.validation import Finding
 from genjin.steps.action import ASK_APPROVAL
 from genjin.steps.base import END
-from genjin.validation import Finding
 
 _MOST_LOOPS = 20
 

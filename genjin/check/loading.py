@@ -14,10 +14,10 @@ from genjin.check.jumps import check_jumps
 from genjin.check.rules import check_rules
 from genjin.check.secrets import check_secrets
 from genjin.check.shape import check_blanks, check_storable, read_shape
-from genjin.definition import Flow
-from genjin.outline import Outline
-from genjin.problems import InvalidFile, Problem
-from genjin.yamlfile import Document, read_yaml
+from genjin.language.definition import Flow
+from genjin.language.outline import Outline
+from genjin.language.problems import InvalidFile, Problem
+from genjin.language.yamlfile import Document, read_yaml
 
 _MOST_FROM_ONE_CHECK = 500
 

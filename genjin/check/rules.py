@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from genjin.check.builtin_events import FIELDS, lacking, misspelt_type
 from genjin.jsondata import JsonObject
-from genjin.outline import Outline, as_map, as_names
-from genjin.problems import suggest
-from genjin.validation import Finding
+from genjin.language.outline import Outline, as_map, as_names
+from genjin.language.problems import suggest
+from genjin.language.validation import Finding
 
 
 def check_rules(outline: Outline) -> Iterator[Finding]:

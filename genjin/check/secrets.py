@@ -10,10 +10,10 @@ from genjin.errors import ExpressionError
 from genjin.expressions.inserts import split
 from genjin.expressions.syntax import parse
 from genjin.jsondata import JsonObject
-from genjin.outline import Outline, as_map, as_name, leaves
-from genjin.problems import Place
+from genjin.language.outline import Outline, as_map, as_name, leaves
+from genjin.language.problems import Place
+from genjin.language.validation import Finding
 from genjin.steps.action import HTTP_ACTIONS
-from genjin.validation import Finding
 
 _SECRET_NAME = re.compile(
     r"(authorization|cookie|token|secret|password|passwd|(api|access|secret|private|subscription|auth)key)$"

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from genjin.definition import Flow
-from genjin.outline import Outline, OutlineStep, leaves
-from genjin.problems import Place, Problem, closest
+from genjin.language.definition import Flow
+from genjin.language.outline import Outline, OutlineStep, leaves
+from genjin.language.problems import Place, Problem, closest
+from genjin.language.validation import Finding, fields_of, locate
+from genjin.language.yamlfile import Document
 from genjin.steps.parallel import KINDS
-from genjin.validation import Finding, fields_of, locate
-from genjin.yamlfile import Document
 
 _SOUND_PARTS = {
     "trigger": {"on": "a.b", "instanceKey": "id", "reenter": "never"},

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from genjin.definition import Definition, Flow
 from genjin.events import Event, key_text
 from genjin.jsondata import JsonObject, to_text
-from genjin.outcomes import Accepted
+from genjin.language.definition import Definition, Flow
+from genjin.machine.outcomes import Accepted
 from genjin.routing import Refusal
 from genjin.simulator.entry import Entry
 from genjin.simulator.observer import Attempt, Observer

@@ -4,12 +4,12 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from genjin.definition import Definition
 from genjin.events import Event
-from genjin.interpreter import Machine
+from genjin.language.definition import Definition
+from genjin.machine.interpreter import Machine
+from genjin.machine.outcomes import Confirmed
+from genjin.machine.state import State, dump_state, load_state
 from genjin.matching import Subscription
-from genjin.outcomes import Confirmed
-from genjin.state import State, dump_state, load_state
 
 _WINDOW_BITS = -12
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from genjin.events import Event
 from genjin.jsondata import JsonObject, to_text
-from genjin.outcomes import Outcome
+from genjin.machine.outcomes import Outcome
+from genjin.machine.state import Effect
+from genjin.machine.trace import brief
 from genjin.routing import Refusal
 from genjin.simulator.entry import Entry
-from genjin.state import Effect
-from genjin.trace import brief
 
 
 @dataclass(slots=True)

@@ -5,20 +5,20 @@ import itertools
 from array import array
 from collections import deque
 
-from genjin.definition import Definition, Flow
 from genjin.durations import format_duration
 from genjin.errors import Conflict, TooLarge
 from genjin.events import Event
 from genjin.identity import entry_ref
-from genjin.interpreter import Machine
+from genjin.language.definition import Definition, Flow
+from genjin.machine.interpreter import Machine
+from genjin.machine.outcomes import Withdrawn
+from genjin.machine.state import Effect
 from genjin.matching import Subscription
-from genjin.outcomes import Withdrawn
 from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen, superseded_by
 from genjin.simulator.entry import Entry, Mail, Packer
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.world import World
-from genjin.state import Effect
 
 MOST_TURNS = 25_000
 MOST_EMITTED = 10_000

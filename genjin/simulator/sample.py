@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from genjin.definition import Flow
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, explain, parse_json
+from genjin.language.definition import Flow
 from genjin.simulator.testfile import FlowTest
 
 _LATER_EVENT = re.compile(r"\s*(?P<at>\S+)\s+(?P<type>[^\s{]+)\s*(?P<data>\S.*)?", re.DOTALL)

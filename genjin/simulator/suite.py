@@ -7,17 +7,17 @@ from pathlib import PurePath
 from genjin import limits
 from genjin.check import load_flows
 from genjin.check.loading import read_document
-from genjin.definition import Flow
 from genjin.durations import parse_duration
 from genjin.errors import Conflict
-from genjin.problems import InvalidFile, Place, Problem, suggest
+from genjin.language.definition import Flow
+from genjin.language.problems import InvalidFile, Place, Problem, suggest
+from genjin.language.validation import Finding
+from genjin.language.yamlfile import Document, read_model
 from genjin.simulator.observer import Record
 from genjin.simulator.runner import Endless, Runner
 from genjin.simulator.testfile import FlowTest, Happening, Results, ResultsFile, TestFile
 from genjin.simulator.world import EVERY_FLOW, World
 from genjin.steps.action import ActionStep
-from genjin.validation import Finding
-from genjin.yamlfile import Document, read_model
 
 Reader = Callable[[str], str]
 """Gives a file's text by its path, or raises OSError."""

@@ -8,11 +8,11 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model
 from genjin.durations import Duration, parse_duration
 from genjin.errors import InvalidInput
 from genjin.events import Event, Source, read_event
-from genjin.holds import MessageCap
+from genjin.language.holds import MessageCap
+from genjin.machine.state import Status
 from genjin.model import Model
 from genjin.routing import Reason
 from genjin.simulator.world import Result
-from genjin.state import Status
 from genjin.times import DEFAULT_ZONE, ZoneName, parse_time
 
 _HAPPENINGS = ("type", "publish", "outage", "pause", "resume")

@@ -4,9 +4,9 @@ from datetime import tzinfo
 
 from genjin.durations import format_duration
 from genjin.jsondata import JsonObject
+from genjin.machine.trace import describe
 from genjin.simulator.observer import Record
 from genjin.times import from_ms
-from genjin.trace import describe
 
 
 def timeline(record: Record, start: int, zone: tzinfo) -> list[JsonObject]:

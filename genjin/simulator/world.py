@@ -14,12 +14,12 @@ from genjin.actions.wecom import outstanding_route
 from genjin.durations import Duration, parse_duration
 from genjin.errors import ErrorKind, InvalidInput, PermanentError
 from genjin.events import Event, key_text, read_event
-from genjin.holds import MessageCap, is_customer_message
 from genjin.jsondata import JsonObject
+from genjin.language.holds import MessageCap, is_customer_message
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held
+from genjin.machine.state import Effect
 from genjin.model import Model
-from genjin.outcomes import Accepted, Confirmed, Failed, Held
 from genjin.simulator.entry import Entry
-from genjin.state import Effect
 from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS, PAUSED
 
 NEVER = "never"

@@ -10,14 +10,14 @@ from genjin.durations import DAY, Duration, parse_duration
 from genjin.errors import ExpressionError, InvalidInput
 from genjin.expressions import render
 from genjin.identity import effect_key
+from genjin.machine.outcomes import Accepted, Failed, Held, NotYet
+from genjin.machine.state import Effect
 from genjin.model import Model
-from genjin.outcomes import Accepted, Failed, Held, NotYet
-from genjin.state import Effect
 from genjin.steps.base import TimedStep
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 ASK_APPROVAL = "askApproval"
 HTTP_ACTIONS = ("requestUrl", "authorizedRequestUrl")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import AfterValidator, Field
 
 from genjin.errors import InvalidInput
+from genjin.language.rules import Expression
 from genjin.model import Model
-from genjin.rules import Expression
 
 if TYPE_CHECKING:
     from genjin.events import Event
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 END = "end"
 

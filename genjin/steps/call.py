@@ -8,12 +8,12 @@ from pydantic import Field
 
 from genjin.errors import ExpressionError
 from genjin.expressions import render
-from genjin.outcomes import Failed
+from genjin.machine.outcomes import Failed
 from genjin.steps.base import Step
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class Call(Step):

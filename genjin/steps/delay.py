@@ -11,8 +11,8 @@ from genjin.errors import InvalidInput
 from genjin.steps.base import TimedStep
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class Delay(TimedStep):

@@ -18,8 +18,8 @@ from genjin.steps.until import Until
 from genjin.steps.wait_for import WaitFor
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class Parallel(Step):

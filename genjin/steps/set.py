@@ -9,8 +9,8 @@ from pydantic import Field
 from genjin.steps.base import Step
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class Set(Step):

@@ -10,13 +10,13 @@ from pydantic import Field, model_validator
 
 from genjin.errors import InvalidInput
 from genjin.identity import percentile
+from genjin.language.rules import Share, parse_share
 from genjin.model import Model
-from genjin.rules import Share, parse_share
 from genjin.steps.base import Step
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class SplitArm(Model):

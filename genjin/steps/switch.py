@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from genjin.errors import InvalidInput
+from genjin.language.rules import Expression
 from genjin.model import Model
-from genjin.rules import Expression
 from genjin.steps.base import Step
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class SwitchCase(Model):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from genjin.durations import Duration, parse_duration
 from genjin.expressions import moment
-from genjin.rules import Expression
+from genjin.language.rules import Expression
 from genjin.steps.base import TimedStep
 
 if TYPE_CHECKING:
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class Until(TimedStep):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from genjin.durations import Duration, parse_duration
-from genjin.rules import EventRule
+from genjin.language.rules import EventRule
 from genjin.steps.base import TimedStep
 
 if TYPE_CHECKING:
     from genjin.events import Event
-    from genjin.interpreter import Machine
-    from genjin.state import Thread
+    from genjin.machine.interpreter import Machine
+    from genjin.machine.state import Thread
 
 
 class WaitCase(EventRule):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import aio_pika
 
 from adapters.mongo.connection import Mongo
-from engine.queries import InstanceFilter, instance_query
+from engine.reports.instances import InstanceFilter, instance_query
 from genjin.identity import ref_of
 from tests.chaos.rigged import OVER_THE_CAP
 from tests.chaos.world import PATIENCE_S

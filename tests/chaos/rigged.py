@@ -47,9 +47,9 @@ def rig_worker():
     from adapters.mongo.inbox import Inbox
     from adapters.mongo.instances import Instances
     from adapters.mongo.locks import Locks
-    from engine.admission import Admission
-    from engine.router import Router
-    from engine.starter import Starter
+    from engine.runtime.admission import Admission
+    from engine.runtime.router import Router
+    from engine.runtime.starter import Starter
 
     async def nothing(*arguments):
         return None

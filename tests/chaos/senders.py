@@ -6,8 +6,8 @@ import signal
 
 from adapters.clock import now_ms
 from cli.sandbox.customer_messages import create_task
-from engine import operations
-from engine.queries import InstanceFilter, list_instances
+from engine.operations import instances as operations
+from engine.reports.instances import InstanceFilter, list_instances
 from tests.chaos.world import call, text, wait
 
 

@@ -19,8 +19,8 @@ from adapters.amqp.publisher import Publisher
 from adapters.clock import now_ms
 from cli.sandbox.app import Sandbox
 from cli.stack.process import ChildProcess
+from genjin.crm.messages import Outgoing
 from genjin.errors import RetryableError
-from genjin.messages import Outgoing
 from tests.chaos.rigged import NO_ROUTING, TRAPS
 from tests.support.serving import serve
 from tests.support.system import free_port, running

@@ -5,9 +5,9 @@ import textwrap
 from dataclasses import dataclass
 
 from genjin.check import load_flow
-from genjin.definition import Definition
 from genjin.events import Event
-from genjin.interpreter import Machine
+from genjin.language.definition import Definition
+from genjin.machine.interpreter import Machine
 from genjin.simulator.observer import Record
 from genjin.simulator.suite import read_cases
 from genjin.simulator.verdict import observed

@@ -13,7 +13,7 @@ from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.settings import Settings
 from cli.main import run
-from engine.versions import publish
+from engine.operations.versions import publish
 from genjin.durations import DAY, HOUR
 from genjin.events import Event
 from tests.core.playing import flow, send, tell

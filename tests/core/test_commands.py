@@ -49,7 +49,7 @@ def test_the_examples_and_scenarios_pass_with_no_server_library_loaded():
     tested = {Path(test["file"]).name for test in report["tests"]}
     assert tested >= {file.name for file in (ROOT / "examples").glob("*.test.yaml")}
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "genjin.interpreter" in imported
+    assert "genjin.machine.interpreter" in imported
     assert not imported & {"temporalio", "motor", "pymongo", "fastapi", "httpx"}
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from genjin.identity import instance_id
-from genjin.problems import InvalidFile
+from genjin.language.problems import InvalidFile
 from tests.core.playing import IDS, START, event, flow, play, send, tell
 
 WAITS = f"{{id: wait, delay: 1d}}\n{tell('after')}"

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from genjin.check import load_flow
-from genjin.definition import Definition
 from genjin.durations import HOUR
 from genjin.events import Event
-from genjin.interpreter import Machine
-from genjin.opening import opening_welcome
+from genjin.language.definition import Definition
+from genjin.machine.interpreter import Machine
+from genjin.machine.opening import opening_welcome
 from tests.core.playing import IDS, flow, tell
 
 ADDED = Event(id="e1", type="friend.added", time=1_800_000_000_000, stored=1_800_000_000_000, data=IDS)

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from genjin.definition import Definition
 from genjin.durations import HOUR, parse_duration
 from genjin.events import Event
-from genjin.interpreter import Machine
+from genjin.language.definition import Definition
+from genjin.machine.interpreter import Machine
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Unsettled, Withdrawn
+from genjin.machine.state import dump_state, load_state
 from genjin.matching import Subscription, agrees, event_tokens
-from genjin.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Unsettled, Withdrawn
 from genjin.simulator.testfile import Happening
-from genjin.state import dump_state, load_state
 from genjin.steps.parallel import KINDS
 from tests.core.playing import IDS, case_of, stored
 from tests.core.random_flows import RandomFlows, random_events

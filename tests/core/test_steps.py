@@ -2,7 +2,7 @@
 
 import pytest
 
-from genjin.problems import InvalidFile
+from genjin.language.problems import InvalidFile
 from tests.core.playing import IDS, START, event, flow, play, send, tell
 
 NEVER = [{"confirmAfter": "never"}]

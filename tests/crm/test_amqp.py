@@ -8,8 +8,8 @@ import pytest
 
 from adapters.amqp.consumer import Consumer
 from adapters.amqp.publisher import Publisher
+from genjin.crm.messages import Outgoing
 from genjin.errors import RetryableError
-from genjin.messages import Outgoing
 from tests.crm.harness import bench_with
 from tests.support.waiting import eventually
 

@@ -10,7 +10,7 @@ from activities.actions.request_url import ACTION
 from adapters.http.downloads import file_name
 from genjin import limits
 from genjin.errors import RetryableError
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 from tests.crm.harness import OTHER_WS
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from genjin.crm.messages import JOB_TYPES, Job, chained_message, parse_message, result_message
 from genjin.errors import InvalidInput, PermanentError
-from genjin.messages import JOB_TYPES, Job, chained_message, parse_message, result_message
 
 HANDLER = {"event": "done", "queue": "results", "data": {"botId": 7}}
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from activities.actions.add_participant import ACTION as ADD
 from activities.actions.create_object import ACTION as CREATE
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 from tests.crm.harness import OTHER_WS, WS, bench_with
 
 LI, WANG = "65f0000000000000000000a1", "65f0000000000000000000a2"

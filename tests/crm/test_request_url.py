@@ -11,7 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from activities.actions.request_url import ACTION
 from adapters.http.reply import retry_after
 from genjin.errors import PermanentError, RetryableError
-from genjin.outcomes import Accepted, NotYet
+from genjin.machine.outcomes import Accepted, NotYet
 from tests.crm.harness import OTHER_WS, WS, bench_with, raw_server
 from tests.support.waiting import eventually
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from genjin.message_schemas import schemas
-from genjin.messages import JOB_TYPES, Job, parse_message, result_message
+from genjin.crm.messages import JOB_TYPES, Job, parse_message, result_message
+from genjin.crm.schemas import schemas
 
 DOCS = Path(__file__).parents[2] / "docs"
 PUBLISHED = DOCS / "schemas" / "messages"

@@ -8,7 +8,7 @@ from pymongo.errors import AutoReconnect
 from activities.actions.check_requisitions_to_archive import ACTION
 from adapters.crm import documents, requisitions
 from adapters.temporal import Temporal
-from engine.sweeps import schedule_sweeps
+from engine.runtime.sweeps import schedule_sweeps
 from tests.crm.harness import OTHER_WS, WS, Board, bench_with
 from tests.support.waiting import eventually
 

@@ -12,16 +12,16 @@ from adapters.wecom.settings import WeComSettings
 from cli.sandbox.callbacks import xml
 from cli.sandbox.company import AES_KEY, CORP_ID, TOKEN, app_settings
 from genjin.check.loading import load_flow, load_flows, read_document
-from genjin.definition import Definition
+from genjin.crm.jobs import job_definition, job_of, job_trigger
+from genjin.crm.messages import Job, chained_message, parse_message
 from genjin.errors import GenjinError
 from genjin.events import Event
-from genjin.interpreter import Machine
-from genjin.jobs import job_definition, job_of, job_trigger
 from genjin.jsondata import to_bytes
+from genjin.language.definition import Definition
+from genjin.machine.interpreter import Machine
+from genjin.machine.outcomes import Accepted, Withdrawn
+from genjin.machine.state import dump_state, load_state
 from genjin.matching import event_tokens
-from genjin.messages import Job, chained_message, parse_message
-from genjin.outcomes import Accepted, Withdrawn
-from genjin.state import dump_state, load_state
 from tests.fuzz.mutations import ODD_TEXT, damage_bytes, damage_values, rounds
 
 NOW = 1_800_000_000_000

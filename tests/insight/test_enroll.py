@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from adapters.mongo.inbox import Inbox
-from engine import versions
-from engine.enroll import enroll
+from engine.operations import versions
+from engine.operations.enroll import enroll
 from tests.engine.flows import go, ping, pinged, publish
 from tests.support.waiting import eventually
 
@@ -86,7 +86,7 @@ async def test_someone_who_was_in_the_flow_when_enrolled_does_not_get_it_again(s
 
 
 async def test_an_interrupted_enrolment_is_finished_by_running_it_again(system, monkeypatch):
-    monkeypatch.setattr("engine.enroll._PAGE", 2)
+    monkeypatch.setattr("engine.operations.enroll._PAGE", 2)
     await publish(system, "cut", {"id": "wait", "delay": "3d"})
     raw = rows("cut", "i1", "i2", "i3", "i4", "i5")
 

@@ -6,9 +6,9 @@ from adapters.mongo.connection import Mongo
 from adapters.mongo.indexes import make_indexes
 from adapters.mongo.instances import Instances
 from adapters.services import Services
-from engine.queries import InstanceFilter, list_instances, show_instance
-from engine.versions import list_flows
-from engine.why import why
+from engine.operations.versions import list_flows
+from engine.reports.instances import InstanceFilter, list_instances, show_instance
+from engine.reports.why import why
 from tests.engine.flows import go, ping, publish, stop
 from tests.insight.filling import copy_customers, seed
 

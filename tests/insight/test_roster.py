@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genjin.check import load_flows
-from genjin.columns import columns_of
-from genjin.definition import Definition
 from genjin.errors import InvalidInput
-from genjin.roster import decode, read_roster
+from genjin.language.definition import Definition
+from genjin.lists.columns import columns_of
+from genjin.lists.roster import decode, read_roster
 
 FLOW = """
 trigger:

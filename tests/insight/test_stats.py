@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cli.report.layout import Arrow, lay_out
-from engine import operations
-from engine.queries import InstanceFilter
+from engine.operations import instances as operations
+from engine.reports.instances import InstanceFilter
 from tests.engine.flows import go, ping, pinged, publish, stop
 from tests.support.waiting import eventually
 

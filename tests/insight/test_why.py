@@ -1,7 +1,7 @@
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
-from engine import versions
-from engine.queries import find_row
+from engine.operations import versions
+from engine.reports.instances import find_row
 from genjin.jsondata import to_text
 from tests.engine.flows import go, ping, publish, stop
 from tests.support.waiting import eventually

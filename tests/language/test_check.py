@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genjin.check import InvalidFlow, load_flow, load_flows
-from genjin.definition import Flow
-from genjin.outline import leaves
-from genjin.yamlfile import read_yaml
+from genjin.language.definition import Flow
+from genjin.language.outline import leaves
+from genjin.language.yamlfile import read_yaml
 from tests.language.samples import EVERY_KIND, HEAD, THANK, load, problems, steps
 
 WAIT = "{id: w, delay: 1d}"

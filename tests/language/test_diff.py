@@ -1,6 +1,6 @@
 import pytest
 
-from genjin.diff import diff_flows
+from genjin.language.diff import diff_flows
 from tests.language.samples import EVERY_KIND, load, steps
 
 

@@ -1,7 +1,7 @@
 import json
 import re
 
-from genjin.graph import graph_of, mermaid
+from genjin.language.graph import graph_of, mermaid
 from tests.language.samples import EVERY_KIND, load, steps
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from genjin.schema import flow_schema
-from genjin.yamlfile import read_yaml
+from genjin.language.schema import flow_schema
+from genjin.language.yamlfile import read_yaml
 from tests.language.samples import EVERY_KIND, THANK, steps
 
 ROOT = Path(__file__).parents[2]
@@ -39,4 +39,6 @@ def test_an_editor_can_mark_a_mistake(errors, step):
 
 def test_the_schema_in_the_docs_is_current():
     published = json.loads((ROOT / "docs/schemas/flow.schema.json").read_text("utf-8"))
-    assert published == flow_schema(), "write it again: python -m genjin.schema > docs/schemas/flow.schema.json"
+    assert published == flow_schema(), (
+        "write it again: python -m genjin.language.schema > docs/schemas/flow.schema.json"
+    )

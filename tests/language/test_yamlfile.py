@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from genjin.language.problems import InvalidFile
+from genjin.language.yamlfile import decode, read_model, read_yaml
 from genjin.model import Model
-from genjin.problems import InvalidFile
-from genjin.yamlfile import decode, read_model, read_yaml
 
 seeded = settings(max_examples=100)
 texts = st.text(st.characters(exclude_categories=["Cs"]), max_size=8)

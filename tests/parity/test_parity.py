@@ -10,7 +10,8 @@ import pytest
 from adapters.clock import now_ms
 from adapters.mongo.instances import Instances
 from adapters.mongo.verdicts import Verdicts
-from engine import queries, versions
+from engine.operations import versions
+from engine.reports import instances as queries
 from genjin.durations import HOUR
 from genjin.simulator.testfile import parse_offset
 from genjin.steps.parallel import KINDS

@@ -7,10 +7,10 @@ from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.ledger import Ledger, entries_of
 from adapters.mongo.verdicts import Verdicts
-from engine.dead_letters import LetterFilter, discard, redrive
-from engine.operations import retry
-from engine.queries import InstanceFilter, find_row
-from engine.retention import purge
+from engine.operations.dead_letters import LetterFilter, discard, redrive
+from engine.operations.instances import retry
+from engine.reports.instances import InstanceFilter, find_row
+from engine.runtime.retention import purge
 from genjin.durations import DAY
 from genjin.errors import Conflict
 from tests.engine.flows import go, ping, pinged, publish

@@ -10,8 +10,8 @@ from adapters.sealing import Sealer
 from adapters.services import Services
 from adapters.settings import load_settings
 from cli.sandbox.app import Sandbox
-from engine.dead_letters import LetterFilter, dead_letter_body, list_dead_letters, redrive
-from engine.reseal import SEALED_FIELDS, reseal
+from engine.operations.dead_letters import LetterFilter, dead_letter_body, list_dead_letters, redrive
+from engine.operations.reseal import SEALED_FIELDS, reseal
 from tests.support.serving import serve
 from tests.support.system import running
 from tests.support.waiting import eventually

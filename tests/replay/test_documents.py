@@ -6,9 +6,9 @@ from bson import json_util
 from adapters.mongo.connection import STORED_FORMAT, Mongo
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
-from engine.queries import find_row
-from engine.submit import submit_events
-from genjin.jobs import job_of
+from engine.operations.submit import submit_events
+from engine.reports.instances import find_row
+from genjin.crm.jobs import job_of
 from tests.replay.stored import DOCUMENTS, SECRET_KEY
 from tests.support.system import running
 from tests.support.targets import target

@@ -8,8 +8,9 @@ import shutil
 import pytest
 
 from cli.main import run
-from genjin import steps, wire
-from genjin.messages import JOB_TYPES
+from genjin import steps
+from genjin.crm.messages import JOB_TYPES
+from genjin.machine import payloads
 from genjin.steps.delay import Delay
 from tests.replay.stored import DOCUMENTS, HERE, HISTORIES
 
@@ -86,7 +87,7 @@ def test_the_same_change_passes_behind_a_patch(replay, monkeypatch):
 
 
 def test_renaming_an_activity_fails_the_gate(replay, monkeypatch):
-    monkeypatch.setattr(wire, "SAVE", "save")
+    monkeypatch.setattr(payloads, "SAVE", "save")
     code, out, _ = replay(HISTORIES, "--json")
     assert (code, len(json.loads(out)["failed"])) == (1, len(FILES))
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from cli.sandbox.app import Sandbox
-from engine.dead_letters import LetterFilter, list_dead_letters
+from engine.operations.dead_letters import LetterFilter, list_dead_letters
 from genjin.identity import instance_id
 from tests.support.serving import serve
 from tests.support.system import running

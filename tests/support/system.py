@@ -24,7 +24,8 @@ from adapters.services import Services
 from adapters.settings import load_settings
 from adapters.temporal import Temporal
 from cli.stack.process import ChildProcess
-from engine import queries, versions
+from engine.operations import versions
+from engine.reports import instances as queries
 from genjin.errors import NotFound
 from tests.support.waiting import eventually
 

@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-from engine.sync import sync_contacts
+from engine.operations.sync import sync_contacts
 from tests.support.waiting import eventually
 from tests.wecom.play import act, kinds
 

@@ -8,10 +8,10 @@ from activities.action import Call
 from activities.actions import send_text
 from adapters.wecom.api import WELCOME
 from adapters.wecom.quota import Quota
-from engine.welcome_media import upload_welcome_media
+from engine.runtime.welcome_media import upload_welcome_media
 from genjin.actions.wecom import SEND_TEXT
 from genjin.events import Event
-from genjin.outcomes import NotYet
+from genjin.machine.outcomes import NotYet
 from tests.support.targets import target
 from tests.support.waiting import eventually
 from tests.wecom.play import act, error_of, kinds

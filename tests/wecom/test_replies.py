@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from adapters.wecom.kf_accounts import KfAccounts
-from engine.kf import read_accounts
+from engine.runtime.kf import read_accounts
 from tests.support.waiting import eventually
 from tests.wecom.play import GATEWAY_SECRET, act
 

@@ -6,7 +6,7 @@ import pytest
 from adapters.services import Services
 from adapters.wecom.api import WELCOME, Api
 from adapters.wecom.quota import OverQuota, Quota
-from engine.operations import approve
+from engine.operations.instances import approve
 from genjin.durations import DAY
 from genjin.errors import Conflict, PermanentError
 from tests.support.waiting import eventually

@@ -1,0 +1,1 @@
+"""What a person or another program changes: versions, instances, enrolments and dead letters."""

@@ -1,0 +1,1 @@
+"""What a person reads: lists, why, stats and metrics."""

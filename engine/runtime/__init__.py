@@ -1,0 +1,1 @@
+"""What a worker does by itself: routing events, starting workflows and repairing."""

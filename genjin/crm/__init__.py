@@ -1,0 +1,1 @@
+"""CRM jobs, and the queue messages that start and end them."""

@@ -1,0 +1,1 @@
+"""Reading lists of people from CSV files."""

@@ -1,0 +1,168 @@
+"""What a flow needs of a spreadsheet's columns. A cell is only text, so the flow's use of it says what it means."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Literal
+
+from genjin import limits
+from genjin.actions.contract import FROM_TRIGGER
+from genjin.errors import InvalidInput
+from genjin.expressions.inserts import sole_insert, split, unwrap
+from genjin.expressions.syntax import parse
+from genjin.language.definition import Definition
+from genjin.language.outline import leaves
+from genjin.times import parse_time
+
+Kind = Literal["id", "text", "number", "flag", "time", "any"]
+_Use = Kind | Literal["wording"]
+
+_SPREADSHEET_FLAGS = {"true": True, "false": False, "истина": True, "ложь": False}
+_FLAGS = (
+    _SPREADSHEET_FLAGS
+    | dict.fromkeys(("1", "yes", "y", "是", "да"), True)
+    | dict.fromkeys(("0", "no", "n", "否", "нет"), False)
+)
+_ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+# Excel writes a number so, and drops digits, from twelve digits up.
+_SMALL_POWER = re.compile(r"\+(0?\d|10)$")
+_DAY_NUMBER = re.compile(r"\d{1,5}([.,]\d+)?")
+_FORMATTED = re.compile(r"\d+[.,]0+|\d{1,3}([, \xa0\u202f']\d{3})+([.,]0+)?|\d{1,3}(\.\d{3}){2,}")
+_FORMULA_ERROR = re.compile(r"#(N/A|Н/Д|[A-ZА-Я/0]+[!?])|#{3,}")
+_PLAIN_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,3}[1-9]")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[., '])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?([Ee][-+]?[0-9]{1,2})?")
+_LITERALS: dict[Kind, str] = {"text": "['\"]", "number": r"(?<![\w.])-?\d[\d.]*", "flag": r"\b(?:true|false)\b"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Column:
+    name: str
+    kind: Kind = "any"
+    key: bool = False
+    required: bool = False
+    read: bool = False
+    """An expression in the flow reads it."""
+
+    def value(self, cell: str) -> object:
+        if self.kind == "id" or self.read:
+            if _ROUNDED.fullmatch(cell) and not (self.kind == "number" and _SMALL_POWER.search(cell)):
+                raise self._bad(cell, "which Excel has rounded: format the column as Text, and fill it in again")
+            if _FORMULA_ERROR.fullmatch(cell):
+                raise self._bad(cell, "which is a formula's error")
+        match self.kind:
+            case "id":
+                return self._id(cell)
+            case "number":
+                return self._number(cell)
+            case "time":
+                self._require_time(cell)
+            case "flag" if cell.casefold() in _FLAGS:
+                return _FLAGS[cell.casefold()]
+            case "flag":
+                raise self._bad(cell, "and the flow needs TRUE or FALSE")
+            # Only a number that is written back the same, so that 007 and 12.50 stay so in a message.
+            case "any" if number := _PLAIN_NUMBER.fullmatch(cell):
+                return int(cell) if number[1] else float(cell)
+            case "any":
+                return _SPREADSHEET_FLAGS.get(cell.casefold(), cell)
+        return cell
+
+    def _id(self, cell: str) -> str:
+        limits.require_within(len(cell.encode()), limits.ID_BYTES, self.name)
+        if _FORMATTED.fullmatch(cell):
+            raise self._bad(cell, "which is formatted as a number: format the column as Text")
+        if not cell.isprintable() or (self.name in FROM_TRIGGER and re.search(r"[\s,;]", cell)):
+            raise self._bad(cell, "which is not one id")
+        # A Chinese keyboard types full-width letters, which no WeCom id has.
+        return unicodedata.normalize("NFKC", cell) if self.name in FROM_TRIGGER else cell
+
+    def _require_time(self, cell: str) -> None:
+        if _DAY_NUMBER.fullmatch(cell):
+            raise self._bad(cell, "which is Excel's number for a day: format the column as Date")
+        try:
+            parse_time(cell, UTC)
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.name}: {error}") from None
+
+    def _number(self, cell: str) -> int | float:
+        text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+        if _AMBIGUOUS.fullmatch(text):
+            whole = re.sub("[.,]", "", text)
+            raise self._bad(cell, f"which has two readings: write {whole}, or {text.replace(',', '.')}0")
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped["mark"], "")
+        if not _NUMBER.fullmatch(text := text.replace(",", ".")):
+            raise self._bad(cell, "and the flow needs a plain number")
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+    def _bad(self, cell: str, why: str) -> InvalidInput:
+        return InvalidInput(f"{self.name} is {cell[:60]!r}, {why}")
+
+
+def columns_of(definition: Definition) -> list[Column]:
+    flow = definition.flow
+    assert flow.trigger
+    uses: defaultdict[str, set[_Use]] = defaultdict(set)
+    for name, use in _uses(definition):
+        uses[name].add(use)
+    needed = [*flow.trigger.instance_key, *([flow.exclusive.by] if flow.exclusive else [])]
+    ids = [*needed, *FROM_TRIGGER, *(name for _, match in definition.listened for name in match)]
+    return [
+        Column(
+            name=name,
+            kind="id" if name in ids else _kind(uses[name]),
+            key=name in flow.trigger.instance_key,
+            # A null inside text fails the instance, and this flow never tests for one.
+            required=name in needed or uses[name] == {"wording"},
+            read=bool(uses[name]),
+        )
+        for name in dict.fromkeys([*ids, *uses])
+    ]
+
+
+def _kind(uses: set[_Use]) -> Kind:
+    if "time" in uses:
+        return "time"
+    kinds = [kind for kind in _LITERALS if kind in uses]
+    return "text" if uses == {"wording"} else kinds[0] if len(kinds) == 1 else "any"
+
+
+def _uses(definition: Definition) -> Iterator[tuple[str, _Use]]:
+    for flow in definition.flows.values():
+        for place, value in leaves(flow.to_json()):
+            if not isinstance(value, str):
+                continue
+            roots = ("trigger", "event") if place[0] == "trigger" else ("trigger",)
+            filled = not {"with", "set", "context"}.isdisjoint(place)
+            parts = split(value) if filled else ("", unwrap(value), "") if place[-1] in ("when", "until") else ()
+            for parsed in map(parse, parts[1::2]):
+                for number, path in enumerate(parsed.paths):
+                    if path[0] not in roots or len(path) < 2:
+                        continue
+                    if parsed.is_path and filled:
+                        yield str(path[1]), "any" if sole_insert(parts) else "wording"
+                    elif parsed.is_path and place[-1] == "until":
+                        yield str(path[1]), "time"
+                    else:
+                        yield (
+                            str(path[1]),
+                            _compared_as(rf"\b_{number}\b", parsed.cel, is_condition=place[-1] == "when"),
+                        )
+
+
+def _compared_as(variable: str, cel: str, *, is_condition: bool) -> Kind:
+    if re.search(rf"\b(time|at|strftime)\s*\(\s*{variable}\s*[,)]", cel):
+        return "time"
+    operator = r"\s*(?:[=!]=|[<>]=?|[-+*/%]|\bin\s*\[)\s*"
+    for kind, literal in _LITERALS.items():
+        if re.search(f"{variable}{operator}{literal}|{literal}{operator}{variable}", cel):
+            return kind
+    if re.search(rf"{variable}\s*\.\s*(startsWith|endsWith|contains|matches)\b", cel):
+        return "text"
+    alone = re.search(rf"(^|&&|\|\||!)\s*{variable}\s*($|&&|\|\|)", cel)
+    return "flag" if alone and is_condition else "any"

@@ -1,0 +1,163 @@
+"""A list of people to enrol, read from CSV as spreadsheets save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from genjin import limits
+from genjin.errors import InvalidInput
+from genjin.events import key_text
+from genjin.jsondata import JsonObject, to_bytes
+from genjin.lists.columns import Column
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 30
+_MOST_PROBLEMS = 10
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCODINGS = "such as --encoding gb18030 (Chinese Excel), cp1251 (Russian Excel) or utf-16 (Unicode Text)"
+_TOTALS = {"total", "totals", "grandtotal", "sum", "合计", "总计", "小计", "итого", "итог", "всего"}
+_FORCED_TEXT = re.compile(r'="(.*)"', re.DOTALL)
+_PADDING = " \t\r\n\xa0\u2009\u202f\u3000\u200b\u200e\u200f\u202a\u202c\u202d\ufeff"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    data: JsonObject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Roster:
+    rows: list[Row]
+    """One for each key, in the file's order."""
+    repeats: list[tuple[int, int]]
+    """Each line that was left out, with the earlier line that has its key."""
+    absent: list[str]
+    """Fields that the flow reads, and for which the file has no column."""
+
+
+def decode(raw: bytes, encoding: str) -> str:
+    limits.require_within(len(raw), limits.FILE_BYTES, "the file")
+    if raw.startswith(_WORKBOOKS):
+        raise InvalidInput('this is a workbook, not CSV: in Excel, choose Save As and "CSV UTF-8"')
+    try:
+        return raw.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(f"line {line} is not {encoding} text: name the file's encoding, {_ENCODINGS}") from None
+    except (LookupError, ValueError):
+        raise InvalidInput(f"{encoding!r} is not an encoding: name one {_ENCODINGS}") from None
+
+
+def read_roster(text: str, columns: list[Column]) -> Roster:
+    """Every row is good, or the error names the bad ones by line."""
+    if "\0" in text:
+        raise InvalidInput(f"the file has zero bytes in it: name its encoding, {_ENCODINGS}")
+    records, titles = _find_header(text, columns)
+    header = _match(titles, columns)
+    known = {column.name for column in columns}
+    key = [column.name for column in columns if column.key]
+    rows: dict[tuple[str | None, ...], Row] = {}
+    repeats, problems = [], []
+    for line, cells in records:
+        if cells == titles:
+            continue  # Two exports pasted together.
+        try:
+            row = Row(line, _read_row(cells, header))
+            first = rows.setdefault(tuple(key_text(row.data[name]) for name in key), row)
+            if first is not row:
+                if differing := sorted(name for name in known if first.data.get(name) != row.data.get(name)):
+                    raise InvalidInput(f"line {first.line} has the same {' and '.join(key)} but another {differing[0]}")
+                repeats.append((line, first.line))
+        except InvalidInput as error:
+            problems.append(f"line {line}: {error}")
+            if len(problems) > _MOST_PROBLEMS:
+                problems[-1] = f"and more, from line {line}"
+                break
+    if problems:
+        raise InvalidInput("\n".join(problems))
+    if not rows:
+        raise InvalidInput("the file has a header, but no row under it")
+    absent = [column.name for column in columns if column.read and column not in header]
+    return Roster(rows=list(rows.values()), repeats=repeats, absent=absent)
+
+
+def _records(text: str, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, with the line on which it starts."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cleaned := [_clean(cell) for cell in cells]):
+                yield line, cleaned
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InvalidInput(f"line {line}: a quotation mark is out of place, or a cell is huge ({error})") from None
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip(_PADDING)
+    forced = _FORCED_TEXT.fullmatch(cell) if cell.startswith("=") else None
+    return forced[1] if forced else cell.replace("\r\n", "\n")
+
+
+def _folded(title: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", title).casefold()))
+
+
+def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
+    """The header is the first row that names every needed column; its separator is the file's."""
+    needed = {_folded(column.name): column.name for column in columns if column.required}
+    start = text[: limits.MIB]
+    candidates = [
+        (line, separator, cells)
+        for separator in _SEPARATORS
+        for line, cells in islice(_records(start, separator, strict=False), _HEADER_WITHIN)
+    ]
+    if not candidates:
+        raise InvalidInput("the file is empty")
+
+    def fit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
+        line, _, cells = candidate
+        return len(needed.keys() & map(_folded, cells)), -line, len(cells)
+
+    header_line, separator, titles = max(candidates, key=fit)
+    if missing := [name for folded, name in needed.items() if folded not in map(_folded, titles)]:
+        seen = ", ".join(repr(title[:40]) for title in titles[:12])
+        raise InvalidInput(
+            f"the flow needs a column named {' and one named '.join(missing)}: line {header_line} has {seen}"
+        )
+    return (record for record in _records(text, separator, strict=True) if record[0] > header_line), titles
+
+
+def _match(titles: list[str], columns: list[Column]) -> list[Column | None]:
+    exact = {column.name: column for column in columns}
+    loose = {_folded(column.name): column for column in columns}
+    header = [
+        exact.get(title) or loose.get(_folded(title)) or (Column(name=title) if title else None) for title in titles
+    ]
+    seen: dict[str, int] = {}
+    for number, column in enumerate(header):
+        if column and seen.setdefault(column.name, number) != number:
+            raise InvalidInput(f"columns {seen[column.name] + 1} and {number + 1} are both named {column.name}")
+    return header
+
+
+def _read_row(cells: list[str], header: list[Column | None]) -> JsonObject:
+    if any(cells[len(header) :]):
+        raise InvalidInput(f"it has {len(cells)} cells, and the header has {len(header)}: is a separator unquoted?")
+    if _folded(first := next(filter(None, cells))) in _TOTALS:
+        raise InvalidInput(f"{first!r} starts a row of totals: delete it")
+    data = {}
+    for column, cell in zip_longest(header, cells):
+        if column and cell:
+            data[column.name] = column.value(cell)
+        elif column and column.required:
+            raise InvalidInput(f"{column.name} is empty")
+    limits.require_within(len(to_bytes(data)), limits.EVENT_BYTES, "the row")
+    return data

@@ -1,0 +1,1 @@
+"""How one instance runs: the interpreter, its state, the outcomes of its actions and its trace."""

@@ -1,0 +1,101 @@
+"""An effect's life after it was asked for: accepted, watched, confirmed, timed out or withdrawn."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from genjin.events import Event
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Unsettled, Withdrawn
+from genjin.machine.state import Effect, Thread
+from genjin.machine.threads import error_details
+from genjin.machine.trace import brief, brief_value
+from genjin.matching import CARD_CLICKED
+from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS, ActionStep
+
+if TYPE_CHECKING:
+    from genjin.machine.interpreter import Machine
+
+
+def settle(machine: Machine, effect: Effect, outcome: Outcome) -> None:
+    step = machine.step_of(effect)
+    assert isinstance(step, ActionStep)
+    thread = machine.thread(effect.thread) if machine.running else None
+    if effect.phase == "performing":
+        _performed(machine, effect, step, thread, outcome)
+    elif effect.answer is not None:
+        del machine.state.effects[effect.key]
+    elif effect.phase == "closing" or isinstance(outcome, Confirmed | Withdrawn) or _failed_for_good(outcome):
+        _ended(machine, effect, step, thread, outcome)
+
+
+def take_answer(machine: Machine, event: Event) -> None:
+    """Only the person asked, or an operator, can answer; only once; and not after the timeout."""
+    effect = machine.state.effects.get(str(event.data.get("taskId"))) if event.type == CARD_CLICKED else None
+    if not effect or effect.action != ASK_APPROVAL or effect.phase != "watching":
+        return
+    choice, by = str(event.data.get("choice")), str(event.data.get("employeeId"))
+    asked = effect.arguments.get("to", machine.state.trigger.data.get("employeeId"))
+    allowed = event.source == "operator" or (event.source == "wecom" and by.lower() == str(asked).lower())
+    if not allowed or choice not in map(str, effect.arguments.get("options", ())):
+        machine.note(effect, "ignored", message=f"ignored the answer {choice!r} from {by}: {asked} was asked")
+        return
+    settle(machine, effect, Confirmed({"choice": choice, "by": by}))
+    # The card still shows its buttons.
+    effect.phase, effect.answer, effect.thread = "closing", choice, None
+    machine.state.effects[effect.key] = effect
+
+
+def _failed_for_good(outcome: Outcome) -> bool:
+    return isinstance(outcome, Failed) and outcome.kind == "permanent"
+
+
+def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
+    del machine.state.effects[effect.key]
+    attempt = {"action": effect.action, "attempt": effect.attempt}
+    if effect.action not in HTTP_ACTIONS:
+        attempt["with"] = brief(effect.arguments)
+    match outcome:
+        case Accepted():
+            shown = outcome.result if outcome.summary is None else outcome.summary
+            machine.note(effect, "attempt", **attempt, outcome="accepted", result=brief_value(shown))
+            effect.phase, effect.accepted_at, effect.outstanding = "watching", machine.now, outcome.outstanding
+            if outcome.outstanding or (thread and step.waits_for_result and outcome.receipt is not None):
+                machine.state.effects[effect.key] = effect
+                if effect.unwanted:
+                    machine.give_up(effect)
+            if thread:
+                step.accepted(machine, thread, effect, outcome)
+        case Failed():
+            machine.note(effect, "attempt", **attempt, outcome="error", error=error_details(outcome))
+            if thread:
+                step.failed(machine, thread, outcome)
+        case NotYet() if thread:
+            step.not_yet(machine, thread, outcome)
+        case Held() if thread:
+            step.held(machine, thread, outcome)
+
+
+def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
+    del machine.state.effects[effect.key]
+    if isinstance(outcome, Confirmed):
+        machine.note(effect, "confirmed", action=effect.action, result=brief_value(outcome.result))
+        if thread:
+            step.confirmed(machine, thread, outcome.result)
+        return
+    if isinstance(outcome, Withdrawn):
+        machine.note(effect, "withdrawn", action=effect.action)
+    elif isinstance(outcome, Failed):
+        machine.note(effect, "error", error=error_details(outcome))
+    # Only what surely did not happen may be sent again by a retry, as a new visit.
+    if (waiter := machine.thread(effect.thread)) and effect.outstanding and not _in_doubt(outcome):
+        waiter.effect_key = None
+    if thread:
+        machine.waited(thread)
+        if isinstance(outcome, Failed) and outcome.kind == "permanent":
+            machine.fail(thread, outcome, traced=True)
+        else:
+            machine.time_out(thread, step, f"not confirmed within {step.timeout}")
+
+
+def _in_doubt(outcome: Outcome) -> bool:
+    return isinstance(outcome, Unsettled) or (isinstance(outcome, Failed) and outcome.kind != "permanent")
