@@ -152,7 +152,7 @@ async def _require_right(jobs: Jobs, sweep: dict[str, Any], due: int, result: An
 async def _work_done(jobs: Jobs) -> tuple[int, int]:
     """Collection scans and write operations on the requisitions so far, as MongoDB counts them."""
     stages: list[dict[str, Any]] = [{"$collStats": {"queryExecStats": {}, "latencyStats": {}}}]
-    [stats] = await jobs.database["requisitions"].aggregate(stages).to_list()
+    [stats] = await (await jobs.database["requisitions"].aggregate(stages)).to_list()
     return stats["queryExecStats"]["collectionScans"]["total"], stats["latencyStats"]["writes"]["ops"]
 
 

@@ -11,7 +11,6 @@ from genjin.errors import PermanentError
 from genjin.limits import KIB
 
 _CHUNK_BYTES = 255 * KIB
-# Each of the driver's threads can keep the memory of the largest batch that it has handled.
 _CHUNKS_AT_ONCE = 3
 
 

@@ -43,7 +43,7 @@ class Bell(Service):
         await self._create()
         await self._rings.insert_one({"topics": []})
         cursor = self._rings.find(cursor_type=CursorType.TAILABLE_AWAIT)
-        while cursor.alive:  # type: ignore[truthy-function]  # motor types this property as a method
+        while cursor.alive:
             async for ring in cursor:
                 for topic in ring["topics"]:
                     self._heard[topic].set()

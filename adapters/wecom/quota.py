@@ -78,6 +78,7 @@ class Quota(Service):
             upsert=True,
             return_document=ReturnDocument.AFTER,
         )
+        assert counted
         return max(0, min(block, limit - int(counted["leased"]) + block))
 
     async def _collection(self) -> Collection:

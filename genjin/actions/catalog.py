@@ -9,6 +9,7 @@ import genjin.actions
 from genjin.actions.contract import Contract
 from genjin.actions.plugins import plugins
 from genjin.errors import InvalidInput
+from genjin.model import Model
 
 
 @functools.cache
@@ -23,3 +24,11 @@ def contracts() -> dict[str, Contract[Any]]:
             f"an installed package adds the action {taken[0]}, which is built in: rename its entry point"
         )
     return own | {name: plugin.contract for name, plugin in plugins().items()}
+
+
+_NO_TRAITS = Contract(name="", arguments=Model)
+
+
+def traits(action: str) -> Contract[Any]:
+    """An action that this process lacks has no traits. It fails with a clear reason when it is performed."""
+    return contracts().get(action, _NO_TRAITS)

@@ -21,6 +21,14 @@ class Contract(Generic[ArgumentsT]):
     """Whether `await: confirmed` can ever be met."""
     in_flows: bool = True
     """False for what only a CRM job does."""
+    customer_message: bool = False
+    """It writes to a customer, so the send window and the message cap apply, unless it is `transactional`."""
+    welcome: bool = False
+    """It is a customer message that cannot wait, so no window or cap holds it."""
+    question: bool = False
+    """A person answers it, and the answer comes as an event."""
+    http_call: bool = False
+    """Its arguments may hold secrets and are not traced, and values inserted into its `url` are percent-encoded."""
 
     def with_defaults(self, given: JsonObject, trigger: JsonObject) -> JsonObject:
         """Fill in the trigger's employee and customer. A null that the flow wrote stays, and is an error."""

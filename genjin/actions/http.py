@@ -156,5 +156,5 @@ class AuthorizedRequestUrl(RequestUrl):
         return self
 
 
-REQUEST_URL = Contract(name="requestUrl", arguments=RequestUrl)
-AUTHORIZED_REQUEST_URL = Contract(name="authorizedRequestUrl", arguments=AuthorizedRequestUrl)
+REQUEST_URL = Contract(name="requestUrl", arguments=RequestUrl, http_call=True)
+AUTHORIZED_REQUEST_URL = Contract(name="authorizedRequestUrl", arguments=AuthorizedRequestUrl, http_call=True)

@@ -189,11 +189,11 @@ class TransferCustomer(_Contact):
     """What the customer is told, in place of WeCom's own notice."""
 
 
-SEND_WELCOME = Contract(name="sendWelcome", arguments=SendWelcome)
-SEND_TEXT = Contract(name="sendText", arguments=SendText, confirmable=True)
+SEND_WELCOME = Contract(name="sendWelcome", arguments=SendWelcome, customer_message=True, welcome=True)
+SEND_TEXT = Contract(name="sendText", arguments=SendText, confirmable=True, customer_message=True)
 NOTIFY_EMPLOYEE = Contract(name="notifyEmployee", arguments=NotifyEmployee)
 NOTIFY_ROBOT = Contract(name="notifyRobot", arguments=NotifyRobot)
-ASK_APPROVAL = Contract(name="askApproval", arguments=AskApproval, confirmable=True)
+ASK_APPROVAL = Contract(name="askApproval", arguments=AskApproval, confirmable=True, question=True)
 TAG = Contract(name="tag", arguments=Tag, confirmable=True)
 REMARK = Contract(name="remark", arguments=Remark, confirmable=True)
 GET_CUSTOMER = Contract(name="getCustomer", arguments=GetCustomer)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -27,6 +28,8 @@ class Scope:
     started_at: int
     now: int
     zone: str
+    patched: Callable[[str], bool] = lambda change: True
+    """Whether a named change of behaviour applies. It does not in a replay of history from before the change."""
 
 
 def condition(source: str, scope: Scope) -> tuple[bool, JsonObject]:

@@ -74,6 +74,7 @@ class Threads:
             started_at=state.trigger.time,
             now=self.now,
             zone=state.zone,
+            patched=self.patched,
         )
 
     def holds(self, when: str | None, thread: Thread | None, event: Event | None = None) -> bool:

@@ -11,7 +11,7 @@ from genjin.machine.outcomes import Accepted
 from genjin.routing import Refusal
 from genjin.simulator.entry import Entry
 from genjin.simulator.observer import Attempt, Observer
-from genjin.simulator.world import usual_result
+from genjin.simulator.usual_results import usual_result
 from genjin.steps.action import ASK_APPROVAL, ActionStep
 from genjin.steps.base import Step
 

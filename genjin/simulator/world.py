@@ -20,7 +20,8 @@ from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held
 from genjin.machine.state import Effect
 from genjin.model import Model
 from genjin.simulator.entry import Entry
-from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS, PAUSED
+from genjin.simulator.usual_results import usual_result
+from genjin.steps.action import ASK_APPROVAL, PAUSED
 
 NEVER = "never"
 EVERY_FLOW = "all"
@@ -57,15 +58,6 @@ class Reply:
     confirmation: tuple[int, Confirmed] | None = None
     """How long after acceptance the result is seen."""
     raised: Event | None = None
-
-
-def usual_result(action: str, arguments: JsonObject) -> JsonObject:
-    """What an action is taken to return when nobody says otherwise."""
-    if action == ASK_APPROVAL:
-        return {"choice": str(arguments["options"][0]), "by": arguments.get("to", arguments.get("employeeId"))}
-    if action in HTTP_ACTIONS:
-        return {"status": 200, "headers": {}, "body": {}}
-    return {"sent": True} if action == "sendWelcome" else {}
 
 
 def _raised_by(effect: Effect, now: int) -> Event | None:

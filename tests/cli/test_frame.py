@@ -29,7 +29,7 @@ def test_help_and_check_import_no_client_library(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "typer" in imported
-    assert not imported & {"temporalio", "motor", "pymongo", "fastapi", "httpx", "aio_pika"}
+    assert not imported & {"temporalio", "pymongo", "fastapi", "httpx", "aio_pika"}
 
 
 @pytest.mark.parametrize("name", command_files())

@@ -50,7 +50,7 @@ def test_the_examples_and_scenarios_pass_with_no_server_library_loaded():
     assert tested >= {file.name for file in (ROOT / "examples").glob("*.test.yaml")}
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "genjin.machine.interpreter" in imported
-    assert not imported & {"temporalio", "motor", "pymongo", "fastapi", "httpx"}
+    assert not imported & {"temporalio", "pymongo", "fastapi", "httpx"}
 
 
 @pytest.mark.parametrize("path", [(), ("f.yaml",), ("f.test.yaml", ".")])

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from bson import ObjectId
+from gridfs import AsyncGridFSBucket
 
 from activities.action import Call
 from adapters.crm.database import CrmDatabase
@@ -41,13 +42,13 @@ class Bench:
 
     async def attachment(self, name, content, workspace=WS, **fields):
         """Written by the driver's own GridFS, as the CRM would."""
-        file_id = await self.services.get(Mongo).files("fs").upload_from_stream(name, content)
+        file_id = await AsyncGridFSBucket(self.services.get(Mongo).database).upload_from_stream(name, content)
         ready = {"name": name, "contentType": "text/plain", "status": "ready", "fileId": file_id}
         return str(await self.insert("attaches", workspace, **ready | fields))
 
     async def content(self, attach_id):
         attachment = await self.read("attaches", attach_id)
-        stream = await self.services.get(Mongo).files("fs").open_download_stream(attachment["fileId"])
+        stream = await AsyncGridFSBucket(self.services.get(Mongo).database).open_download_stream(attachment["fileId"])
         return await stream.read()
 
     async def outcome(self, action, given, *, key=None, workspace=WS, trigger="genjin.job"):

@@ -19,7 +19,7 @@ async def test_a_count_with_more_groups_than_fit_in_memory_is_still_whole(mongo_
         usual = {name: (await admin.command({"setParameter": 1, name: 10_000}))["was"] for name in LIMITS}
         try:
             with pytest.raises(OperationFailure):
-                await rows.aggregate(pipeline, allowDiskUse=False).to_list(None)
+                await rows.aggregate(pipeline, allowDiskUse=False)
             assert [group["count"] async for group in aggregate(rows, pipeline)] == [2] * 1000
         finally:
             await admin.command({"setParameter": 1, **usual})

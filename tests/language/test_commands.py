@@ -79,7 +79,7 @@ def test_checking_nothing_is_a_failure(genjin, path, expected):
 def test_the_authoring_commands_load_no_servers_client(tmp_path):
     script = (
         "import sys; from cli.main import run; assert [run([name]) for name in ('init', 'check', 'graph')] == [0] * 3;"
-        "sys.exit(' '.join({'temporalio', 'motor', 'pymongo', 'fastapi', 'httpx'} & set(sys.modules)) or None)"
+        "sys.exit(' '.join({'temporalio', 'pymongo', 'fastapi', 'httpx'} & set(sys.modules)) or None)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
