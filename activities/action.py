@@ -1,6 +1,7 @@
 """What an action implements. The gate and the ledger around it are in `activities.effects`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
 
@@ -12,6 +13,10 @@ from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
 
 
+async def _go_ahead() -> None:
+    pass
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call:
     services: Services
@@ -21,6 +26,8 @@ class Call:
     """The same on every attempt of one visit to a step: 32 characters from `0-9a-f-`."""
     trigger: Event
     """The event that started the instance. For a CRM job, an event with no data."""
+    before_send: Callable[[], Awaitable[None]] = _go_ahead
+    """To await with the connection in hand, just before each request. It raises if the gate now refuses."""
 
     @property
     def settings(self) -> WorkspaceSettings:
