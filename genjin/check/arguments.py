@@ -17,7 +17,6 @@ from genjin.expressions.templates import require_fixed_host
 from genjin.language.outline import Outline, OutlineStep, as_map, as_name
 from genjin.language.problems import Place, split_advice, suggest
 from genjin.language.validation import Finding, findings_of
-from genjin.steps.action import HTTP_ACTIONS
 
 # Whatever is inserted, the text stays text, and gets no shorter.
 _HOLDS_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")
@@ -40,7 +39,7 @@ def check_actions(outline: Outline) -> Iterator[Finding]:
             yield (*step.place, "await"), f"{what} cannot be confirmed", "leave out await, or wait with waitFor"
         if isinstance(step.data.get("with", {}), dict):
             yield from _check_arguments(step, available[name])
-        if name in HTTP_ACTIONS:
+        if available[name].http_call:
             yield from _check_url(step)
             yield from _check_raw_params(step)
         elif name == EMIT.name:

@@ -11,6 +11,7 @@ from genjin.errors import ExpressionError
 from genjin.expressions.analysis import analyse
 from genjin.expressions.inserts import OPENING, split, unwrap
 from genjin.expressions.messages import type_in_words
+from genjin.expressions.roots import EMPTY_RECORDS
 from genjin.expressions.syntax import Path, dotted, parse
 from genjin.language.outline import Outline, as_map, as_name, as_names, leaves
 from genjin.language.problems import Place, split_advice, suggest
@@ -117,6 +118,8 @@ def _wrong_name(
         return f"{shown} is read before the instance exists", "read event instead"
     if name is None:
         return None
+    if fields := EMPTY_RECORDS.get(str(root)):
+        return None if name in fields else (f"{shown} is not a field of the {root}'s record", suggest(name, fields))
     if root != "ctx":
         types = site.events if root == "event" else as_names(outline.trigger.get("on"))
         meant = misspelt_field(name, types or [])

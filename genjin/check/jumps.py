@@ -5,12 +5,12 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from genjin.actions.catalog import traits
 from genjin.durations import parse_duration
 from genjin.errors import InvalidInput
 from genjin.language.outline import Exit, Outline, OutlineStep, as_name
 from genjin.language.problems import Place, suggest
 from genjin.language.validation import Finding
-from genjin.steps.action import ASK_APPROVAL
 from genjin.steps.base import END
 
 _MOST_LOOPS = 20
@@ -115,7 +115,7 @@ class _Waits:
                 with suppress(InvalidInput):
                     return parse_duration(str(step.data["delay"])) > 0
             case "action":
-                return bool(step.data.get("await") == "confirmed" or step.data["action"] == ASK_APPROVAL)
+                return step.data.get("await") == "confirmed" or traits(str(step.data["action"])).question
             case "set" | "switch" | "split":
                 return False
             case "parallel":

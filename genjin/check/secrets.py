@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from genjin.actions.catalog import traits
 from genjin.actions.http import METHODS_WITHOUT_BODY
 from genjin.errors import ExpressionError
 from genjin.expressions.inserts import split
@@ -13,7 +14,6 @@ from genjin.jsondata import JsonObject
 from genjin.language.outline import Outline, as_map, as_name, leaves
 from genjin.language.problems import Place
 from genjin.language.validation import Finding
-from genjin.steps.action import HTTP_ACTIONS
 
 _SECRET_NAME = re.compile(
     r"(authorization|cookie|token|secret|password|passwd|(api|access|secret|private|subscription|auth)key)$"
@@ -28,7 +28,7 @@ def check_secrets(outline: Outline) -> Iterator[Finding]:
     context = as_map(outline.data.get("context"))
     for step in outline.of_kind("action"):
         given, place = as_map(step.data.get("with")), (*step.place, "with")
-        if step.data["action"] in HTTP_ACTIONS:
+        if traits(str(step.data["action"])).http_call:
             for at, what in _in_request(given, context):
                 yield (*place, *at), f"{_EXPOSED} ({what})", _USE_A_CONNECTION
         elif step.data["action"] == "notifyRobot" and _ROBOT_KEY.search(str(given.get("robot"))):

@@ -16,7 +16,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from genjin.errors import ExpressionError
 from genjin.expressions import functions
 from genjin.expressions.messages import explain_failure
-from genjin.expressions.syntax import NUL_STAND_IN, TIME_ROOTS, parse
+from genjin.expressions.roots import TIME_ROOTS
+from genjin.expressions.syntax import NUL_STAND_IN, parse
 from genjin.times import to_ms
 
 _T = cel.Type

@@ -12,6 +12,7 @@ from genjin.durations import format_duration
 from genjin.errors import ExpressionError, InvalidInput
 from genjin.expressions.functions import field, read_time
 from genjin.expressions.inserts import unwrap
+from genjin.expressions.roots import EMPTY_RECORDS
 from genjin.expressions.syntax import Parsed, Path, parse
 from genjin.jsondata import JsonObject, to_text
 from genjin.times import format_time, from_ms, to_ms
@@ -25,6 +26,9 @@ class Scope:
     trigger: JsonObject
     event: JsonObject | None = None
     """The event's data, in a rule."""
+    customer: JsonObject | None = None
+    employee: JsonObject | None = None
+    """A record that is None, or a field that it lacks, reads as in `EMPTY_RECORDS`."""
     started_at: int
     now: int
     zone: str
@@ -85,7 +89,9 @@ def _look_up(path: Path, scope: Scope) -> Any:
     root = path[0]
     if root == "now" or root == "startedAt":
         return from_ms(scope.now if root == "now" else scope.started_at)
-    value = scope.ctx if root == "ctx" else scope.trigger if root == "trigger" else scope.event
+    value = getattr(scope, str(root))
+    if root in EMPTY_RECORDS:
+        value = EMPTY_RECORDS[str(root)] | (value or {})
     if value is None:
         raise ExpressionError("there is no event here: read trigger, or keep the value in ctx with set")
     for key in path[1:]:

@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from genjin.expressions.syntax import DATA_ROOTS, TIME_ROOTS
+from genjin.expressions.roots import ROOTS
 
 _STATUS = re.compile(r"^(?:[A-Z_]{4,}: )+|(?: \[[A-Z_]+\])+$")
 _AT_RUN_TIME = re.compile(r"No matching overloads found : (?:\((?P<on>.*)\)\.)?(?P<call>[^(]*)\((?P<types>.*)\)")
@@ -40,7 +40,7 @@ def explain_failure(message: str) -> str:
         return "&&, ||, ! and ? : need true or false: write a comparison, such as x == true"
     if found := _UNDECLARED.search(message):
         name = found[1]
-        if close := difflib.get_close_matches(name, [*DATA_ROOTS, *TIME_ROOTS, *_FUNCTIONS.split()], 1, 0.7):
+        if close := difflib.get_close_matches(name, [*ROOTS, *_FUNCTIONS.split()], 1, 0.7):
             return f"{name} is not a known name: did you mean {close[0]}?"
         return f"{name} is not a known name or function: write '{name}' for text, or ctx.{name} for a value"
     if "Iteration budget" in message:

@@ -11,9 +11,8 @@ import unicodedata
 from dataclasses import dataclass
 
 from genjin.errors import ExpressionError
+from genjin.expressions.roots import DATA_ROOTS, EMPTY_RECORDS, ROOTS
 
-DATA_ROOTS = ("ctx", "trigger", "event")
-TIME_ROOTS = ("now", "startedAt")
 # The CEL library ends a string at a NUL, so this noncharacter takes its place there.
 NUL_STAND_IN = "\ufdd0"
 
@@ -83,10 +82,15 @@ def parse(source: str) -> Parsed:
     written: list[str] = []
     paths: dict[Path, int] = {}
     closers: list[str] = []
+    item_names: list[str | None] = []
     while at < count:
         (kind, text), following = tokens[at], tokens[at + 1]
         after_value = at > 0 and _ends_value(*tokens[at - 1])
-        if text in DATA_ROOTS or text in TIME_ROOTS:
+        if text == "(":
+            item_names.append(following[1] if tokens[at - 1][1] in _LOOPS else None)
+        elif text == ")" and item_names:
+            item_names.pop()
+        if text in ROOTS and text not in item_names:
             path, at = _read_path(tokens, at)
             written.append(f"_{paths.setdefault(path, len(paths))}")
             continue
@@ -131,7 +135,7 @@ def _member(name: str, called: bool, first_argument: str) -> str:
         return f"._field({name.strip('`')!r})"
     if name not in _LOOPS:
         return f".{name}"
-    if first_argument in DATA_ROOTS or first_argument in TIME_ROOTS:
+    if first_argument in ROOTS and first_argument not in EMPTY_RECORDS:
         raise ExpressionError(f"{first_argument} cannot name the items of {name}(): write a name such as item")
     return f"._ordered().{name}"
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from genjin.actions.catalog import traits
 from genjin.events import Event, key_text
 from genjin.jsondata import JsonObject, to_text
 from genjin.language.definition import Definition, Flow
@@ -12,10 +13,8 @@ from genjin.routing import Refusal
 from genjin.simulator.entry import Entry
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.usual_results import usual_result
-from genjin.steps.action import ASK_APPROVAL, ActionStep
+from genjin.steps.action import ActionStep
 from genjin.steps.base import Step
-
-MESSAGES = ("sendText", "sendWelcome")
 
 CHANGES = {
     "enters": "would newly enter",
@@ -66,7 +65,7 @@ class Tally(Observer):
         if not isinstance(attempt.outcome, Accepted):
             return
         footprint, what = self.footprints[entry.id], (attempt.action, _canonical(attempt.arguments))
-        if attempt.action in MESSAGES:
+        if traits(attempt.action).customer_message:
             self.messages += 1
             footprint.wording = hash((footprint.wording, what))
             footprint.timing = hash((footprint.timing, attempt.at))
@@ -142,7 +141,7 @@ def _canonical(value: object) -> str:
 def _assumption(step: Step, attempt: Attempt) -> str:
     assert isinstance(step, ActionStep)
     result = usual_result(attempt.action, attempt.arguments)
-    if attempt.action == ASK_APPROVAL:
+    if traits(attempt.action).question:
         return f"was answered {result['choice']!r} at once"
     parts = [f"returned {to_text(result)}, saved as ctx.{step.save_as}"] if step.save_as else []
     if step.waits_for_result:

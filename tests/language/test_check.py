@@ -74,6 +74,12 @@ MISTAKES = {
     "4: event.text is read outside a rule": steps("{id: a, when: event.text == 'x', delay: 1d}"),
     "2: event.x is read outside a rule": steps(WAIT, head=BY_ORDER + "void: [{when: event.x == 1}]\n"),
     "4: trigger.transfered is not a field of friend.added": steps("{id: a, when: trigger.transfered, delay: 1d}"),
+    "4: customer.nmae is not a field of the customer's record: did you mean name?": steps(
+        "{id: a, when: customer.nmae != null, delay: 1d}"
+    ),
+    "4: employee.tags is not a field of the employee's record: write one of id, name": steps(
+        '{id: a, set: {n: "${{ employee.tags }}"}}'
+    ),
     "4: `has(trigger.state)`: has() is not available": steps("{id: a, when: has(trigger.state), delay: 1d}"),
     "4: `now`: a condition gives true or false": steps("{id: a, when: now, delay: 1d}"),
     "4: until takes an expression: write time('2027-03-01')": steps("{id: a, until: 2027-03-01, late: 1h}"),
@@ -137,6 +143,8 @@ def test_every_mistake_is_reported_in_one_run():
         steps("{id: a, action: getCustomer, onError: b}", '{id: b, set: {why: "${{ ctx.error.code }}"}}'),
         steps('{id: a, action: tag, with: {add: "${{ trigger.tags }}", remove: ["${{ trigger.old }}"]}}'),
         steps(WAIT, head=HEAD.replace("added", "readded")),
+        steps("{id: a, delay: 1d, when: \"'VIP' in customer.tags && customer.attributes.any == employee.name\"}"),
+        steps('{id: a, delay: 1d, when: "trigger.all.exists(customer, customer.anything == 1)"}'),
         request('url: "${{ trigger.url }}", method: POST, paramsRaw: "${{ trigger.raw }}"'),
         request('url: "https://a.example/?token=${{ trigger.token }}&q=1", headers: {Idempotency-Key: abc}'),
         request('url: https://a.example, headers: {Authorization: "Bearer ${{ trigger.token }}"}'),

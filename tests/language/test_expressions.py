@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
@@ -35,6 +36,29 @@ def test_a_condition_gives_its_result_and_the_values_that_it_read():
         {"ctx.replied": False, "trigger.id": 7},
     )
     assert condition("${{ ctx.replied }}", scope(replied=False)) == (False, {"ctx.replied": False})
+
+
+def test_an_unknown_customer_has_an_empty_record():
+    assert value("[customer.tags, customer.employees, customer.aliases, customer.attributes, customer.last]") == [
+        *([], []),
+        *({}, {}, {}),
+    ]
+    assert value("[customer.optedOut, customer.name, employee.name]") == [False, None, None]
+    assert value("'VIP' in customer.tags") is False
+
+
+def test_the_records_are_read_from_the_scope():
+    given = replace(scope(), customer={"tags": ["VIP"]}, employee={"name": "李明"})
+    assert condition("'VIP' in customer.tags && !customer.optedOut && employee.name == '李明'", given) == (
+        True,
+        {"customer.tags": ["VIP"], "customer.optedOut": False, "employee.name": "李明"},
+    )
+
+
+def test_a_loop_may_call_its_items_customer_or_employee():
+    source = "ctx.people.map(customer, (customer.name)) + [customer.name]"
+    given = replace(scope(people=[{"name": "item"}]), customer={"name": "record"})
+    assert render("${{ " + source + " }}", given) == ["item", "record"]
 
 
 def test_a_long_value_is_cut_short_for_the_trace():
