@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-import httpx
+from yarl import URL
 
 from activities.action import Call
 from activities.actions.request_url import HttpAction, connection_of
@@ -61,10 +61,10 @@ def _access_token(arguments: AuthorizedRequestUrl, call: Call) -> AccessToken:
     return AccessToken(call.services, call.workspace, account, arguments.scopes)
 
 
-def _may_carry_token(url: httpx.URL, connection: Connection) -> bool:
+def _may_carry_token(url: URL, connection: Connection) -> bool:
     if connection.base_url:
         return reaches(url, connection)
-    return url.scheme == "https" and url.host.endswith(".googleapis.com")
+    return url.scheme == "https" and (url.host or "").endswith(".googleapis.com")
 
 
 ACTION = AuthorizedRequestUrlAction()

@@ -9,7 +9,7 @@ from adapters.crm.attachments import Attachments
 from adapters.http.bodies import Body, form_body, json_body, multipart_body
 from adapters.http.client import HttpClient
 from adapters.http.hosts import HostBusy
-from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, locate, reaches, with_params
+from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, host_header, locate, reaches, with_params
 from adapters.http.settings import Connection
 from genjin.actions.http import METHODS_WITHOUT_BODY, REQUEST_URL, RequestUrl
 from genjin.durations import parse_duration
@@ -53,7 +53,7 @@ class HttpAction(Action[RequestT]):
         async with call.services.get(HttpClient).exchange(request) as reply:
             reply.require_success()
             body = await reply.body()
-        headers = dict(reply.headers.items())
+        headers = reply.headers
         if call.trigger.type != "genjin.job":
             # A flow may save the result in its context, which is in Temporal's history.
             headers = {name: value for name, value in headers.items() if not _MAY_BE_SECRET.search(name)}
@@ -76,7 +76,7 @@ async def _build(arguments: RequestUrl, call: Call) -> Request:
     headers = list(arguments.headers.items())
     if connection and reaches(url, connection):
         # Another Host would hand the secrets to another site behind the same address.
-        headers.append(("Host", url.netloc.decode()))
+        headers.append(("Host", host_header(url)))
         headers += [(name, value.get_secret_value()) for name, value in connection.headers.items()]
     by_name = {name.lower(): (name, value) for name, value in headers}
     body: Body | None
@@ -100,6 +100,7 @@ async def _build(arguments: RequestUrl, call: Call) -> Request:
         body=body,
         idempotency_key=call.key,
         timeout_ms=parse_duration(arguments.timeout) if arguments.timeout else usual_timeout,
+        before_send=call.before_send,
     )
 
 

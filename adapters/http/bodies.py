@@ -25,7 +25,7 @@ class Upload:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Body:
-    """It can be read again, for a redirect or a new token."""
+    """A body can be sent more than once: after a redirect, or with a new access token."""
 
     content_type: str
     parts: tuple[bytes | Upload, ...]
@@ -33,18 +33,6 @@ class Body:
     @property
     def size(self) -> int:
         return sum(len(part) if isinstance(part, bytes) else part.size for part in self.parts)
-
-    def content(self) -> bytes | AsyncIterator[bytes]:
-        whole = [part for part in self.parts if isinstance(part, bytes)]
-        return b"".join(whole) if len(whole) == len(self.parts) else self._stream()
-
-    async def _stream(self) -> AsyncIterator[bytes]:
-        for part in self.parts:
-            if isinstance(part, bytes):
-                yield part
-            else:
-                async for chunk in part.chunks():
-                    yield chunk
 
 
 def query_text(params: JsonObject) -> str:
@@ -60,15 +48,15 @@ def form_body(params: JsonObject) -> Body:
 
 
 def multipart_body(params: JsonObject, files: Mapping[str, Upload], key: str) -> Body:
-    """httpx's encoder reads files synchronously, so it cannot stream them from GridFS."""
-    # No parameter can hold a hash of itself, and every attempt sends the same bytes.
+    """Built here, because WeCom needs file names in a form that libraries do not write, and a known length."""
+    # The boundary is a hash, so no parameter can contain it, and every attempt sends the same bytes.
     boundary = digest(key, params)
     parts: list[bytes | Upload] = []
     for name, text in _pairs(params):
         parts.append(f"{_opening(boundary, name)}\r\n\r\n{text}\r\n".encode())
     for name, file in files.items():
         content_type = file.content_type if _MEDIA_TYPE.fullmatch(file.content_type) else UNKNOWN_TYPE
-        # Raw UTF-8 and no `filename*`: WeCom calls any other upload empty.
+        # The name is raw UTF-8, with no `filename*`. WeCom reports an upload with any other form as empty.
         head = f"{_opening(boundary, name)}; filename={_quoted(file.name)}\r\nContent-Type: {content_type}\r\n\r\n"
         parts += [head.encode(), file, b"\r\n"]
     return Body(f"multipart/form-data; boundary={boundary}", (*parts, f"--{boundary}--\r\n".encode()))

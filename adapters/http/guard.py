@@ -1,4 +1,8 @@
-"""Refuses addresses that are not public, at the moment of connecting, so that DNS cannot answer twice."""
+"""Refuses addresses that are not public.
+
+The guard is the connection pool's resolver, so the address that it checked is the one that is dialled. A second DNS
+answer cannot lead elsewhere.
+"""
 
 import asyncio
 import socket
@@ -6,18 +10,18 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-import httpcore
+from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.helpers import is_ip_address
 
 from genjin.errors import PermanentError, RetryableError
 
 Address = IPv4Address | IPv6Address
-Resolver = Callable[[str], Awaitable[list[str]]]
+Lookup = Callable[[str], Awaitable[list[str]]]
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Python counts these as global, on some versions or on all. The last is Azure's host agent.
 _SPECIAL = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20", "168.63.129.16/32")]
-_PATIENCE_PER_ADDRESS_S = 3.0
 
 
 def _unwrapped(address: Address) -> Address:
@@ -36,17 +40,16 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in network for network in _SPECIAL)
 
 
-async def resolve(host: str) -> list[str]:
+async def dns_lookup(host: str) -> list[str]:
     with suppress(ValueError):
         return [str(ip_address(host))]
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-class AddressGuard(httpcore.AsyncNetworkBackend):
-    def __init__(self, allow: Iterable[str], resolver: Resolver = resolve) -> None:
-        self._resolve = resolver
-        self._backend = httpcore.AnyIOBackend()
+class AddressGuard(AbstractResolver):
+    def __init__(self, allow: Iterable[str], lookup: Lookup = dns_lookup) -> None:
+        self.lookup = lookup
         self._networks = []
         self._hosts = set()
         for entry in allow:
@@ -56,9 +59,9 @@ class AddressGuard(httpcore.AsyncNetworkBackend):
                 self._hosts.add(entry.lower().rstrip("."))
 
     async def permitted(self, host: str) -> list[str]:
-        """The host's addresses that may be called: one at least."""
+        """The host's addresses that may be called. It raises if there is none."""
         try:
-            addresses = await self._resolve(host)
+            addresses = await self.lookup(host)
         except UnicodeError:
             raise PermanentError("bad_url", "url: the host is not a valid name") from None
         except OSError:
@@ -72,16 +75,25 @@ class AddressGuard(httpcore.AsyncNetworkBackend):
     def _permits(self, address: Address) -> bool:
         return is_public(address) or any(address in network for network in self._networks)
 
-    async def connect_tcp(
-        self,
-        host: str,
-        port: int,
-        timeout: float | None = None,
-        local_address: str | None = None,
-        socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
-    ) -> httpcore.AsyncNetworkStream:
-        *others, last = await self.permitted(host)
-        for address in others:
-            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
-                return await self._backend.connect_tcp(address, port, _PATIENCE_PER_ADDRESS_S)
-        return await self._backend.connect_tcp(last, port, timeout)
+    async def check_literal(self, host: str) -> None:
+        """aiohttp does not ask its resolver about a host that is written as an address."""
+        if is_ip_address(host):
+            await self.permitted(host)
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=socket.IPPROTO_TCP,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in await self.permitted(host)
+        ]
+
+    async def close(self) -> None:
+        pass

@@ -1,16 +1,20 @@
 """A host's answer: what its status means, and its body within a limit."""
 
+import functools
 import math
 import time
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from http.client import responses
 from typing import Any
 
-import httpx
+import webencodings  # type: ignore[import-untyped]
+from werkzeug.http import parse_options_header
+from yarl import URL
 
 from genjin import limits
 from genjin.actions.http import media_type
@@ -24,12 +28,22 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _PIECE_BYTES = 256 * limits.KIB
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(repr=False)
 class Reply:
-    url: httpx.URL
+    url: URL
     status: int
-    headers: httpx.Headers
-    raw: AsyncIterator[bytes]
+    raw_headers: Sequence[tuple[bytes, bytes]]
+    read_some: Callable[[], Awaitable[bytes]]
+    """The next bytes of the body, still compressed. Empty at its end."""
+
+    @functools.cached_property
+    def headers(self) -> dict[str, str]:
+        """Names are in lower case, and the values of a repeated name are joined by commas."""
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in self.raw_headers:
+            name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value.strip())
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        return headers
 
     @property
     def media_type(self) -> str:
@@ -39,7 +53,7 @@ class Reply:
         if 200 <= self.status < 300:
             return
         code = f"http_{self.status}"
-        message = f"{self.url.host} answered {self.status} {httpx.codes.get_reason_phrase(self.status)}".rstrip()
+        message = f"{self.url.host} answered {self.status} {responses.get(self.status, '')}".rstrip()
         if self.status in (408, 429) or self.status >= 500:
             raise RetryableError(code, message, retry_after_ms=retry_after(self.headers.get("retry-after", "")))
         raise PermanentError(code, message)
@@ -55,16 +69,23 @@ class Reply:
         encoding = self.headers.get("content-encoding", "").lower()
         if encoding in ("br", "zstd", "compress") or "," in encoding:
             raise PermanentError("bad_encoding", f"{self.url.host} used a compression that was not asked for")
-        async for chunk in self._inflated(limit) if encoding in ("gzip", "x-gzip", "deflate") else self.raw:
+        async for chunk in self._inflated(limit) if encoding in ("gzip", "x-gzip", "deflate") else self._raw():
             size += len(chunk)
             self.require_within(size, limit)
+            yield chunk
+
+    async def content(self, limit: int) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(limit)])
+
+    async def _raw(self) -> AsyncIterator[bytes]:
+        while chunk := await self.read_some():
             yield chunk
 
     async def _inflated(self, limit: int) -> AsyncIterator[bytes]:
         """In small pieces: a few kilobytes can inflate to many megabytes at once."""
         inflater, received = zlib.decompressobj(_GZIP_OR_ZLIB), 0
         try:
-            async for chunk in self.raw:
+            async for chunk in self._raw():
                 received += len(chunk)
                 self.require_within(received, 2 * limit)
                 while chunk:
@@ -80,11 +101,11 @@ class Reply:
 
     async def body(self) -> Any:
         """JSON where the host says so and it is, else text; None if there is nothing."""
-        content = b"".join([chunk async for chunk in self.chunks(limits.RESPONSE_BYTES)])
+        content = await self.content(limits.RESPONSE_BYTES)
         if not content:
             return None
-        content_type = [pair for pair in self.headers.raw if pair[0].lower() == b"content-type"]
-        text = httpx.Response(self.status, headers=content_type, content=content).text.removeprefix("\ufeff")
+        charset = parse_options_header(self.headers.get("content-type"))[1].get("charset", "")
+        text, _ = webencodings.decode(content, webencodings.lookup(charset) or webencodings.UTF8)
         if self.media_type.endswith(("/json", "+json")):
             # The call succeeded whatever its body holds, and an error here would send it again.
             with suppress(InvalidInput):
@@ -92,6 +113,13 @@ class Reply:
                 require_plain(value, "the reply")
                 return value
         return text
+
+
+def _header_text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
 
 
 def retry_after(header: str) -> int | None:

@@ -1,102 +1,135 @@
-"""A request as the client sends it, and what is left of it after a redirect."""
+"""A request and its URL, and what remains of a request after a redirect."""
 
 import base64
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from urllib.parse import quote
 
-import httpx
+from yarl import URL
 
 from adapters.http.bodies import Body, query_text
 from adapters.http.settings import Connection
-from genjin.actions.http import METHODS_WITHOUT_BODY
+from genjin.actions.http import METHODS_WITHOUT_BODY, require_header
 from genjin.durations import MINUTE, SECOND
-from genjin.errors import PermanentError
+from genjin.errors import InvalidInput, PermanentError
 from genjin.jsondata import JsonObject
 
-Origin = tuple[str, bytes, int | None]
+Origin = tuple[str, str | None, int | None]
+BeforeSend = Callable[[], Awaitable[None]]
 
 CALL_TIMEOUT = 30 * SECOND
 FILE_TIMEOUT = 10 * MINUTE
 
-# These describe the bytes on the wire, which only the client knows.
-_FRAMING = ("content-length", "transfer-encoding", "connection", "accept-encoding", "expect", "upgrade", "te")
+# These headers describe how the bytes are sent, which only genjin knows. A caller's own values are dropped.
+_FRAMING = {"content-length", "transfer-encoding", "connection", "accept-encoding", "expect", "upgrade", "te"}
+_LONGEST_URL = 65536
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_HOST = re.compile(r"[\w.:-]+", re.ASCII)
+# Browsers leave these unescaped. `%` is among them, so that what is already escaped keeps its bytes.
+_SAFE_IN_PATH = "!$%&'()*+,/:;=@[\\]^|"
+_SAFE_IN_QUERY = _SAFE_IN_PATH + "?`{}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Request:
     method: str
-    url: httpx.URL
+    url: URL
     headers: Mapping[str, str] = field(default_factory=dict)
-    """For the URL's origin alone. Of two that differ only in case, the later wins."""
+    """Sent only to the URL's origin. If two names differ only in case, the later one wins."""
     body: Body | None = None
     idempotency_key: str | None = None
     timeout_ms: int = CALL_TIMEOUT
     follows_redirects: bool = True
+    before_send: BeforeSend | None = None
+    """Awaited with the connection in hand, just before the first byte is written. If it raises, nothing is sent."""
 
-    def wire_headers(self) -> list[tuple[bytes, bytes]]:
-        pairs = [("Host", self.url.netloc.decode()), ("User-Agent", "genjin"), ("Accept", "*/*")]
+    def head(self) -> bytes:
+        """The request line and the headers."""
+        url = self.url
+        pairs = [("Host", host_header(url)), ("User-Agent", "genjin"), ("Accept", "*/*"), ("Accept-Encoding", "gzip")]
         if self.idempotency_key:
             pairs.append(("Idempotency-Key", self.idempotency_key))
-        if self.url.userinfo:
-            login = base64.b64encode(f"{self.url.username}:{self.url.password}".encode()).decode()
+        if url.raw_user or url.raw_password:
+            login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
             pairs.append(("Authorization", f"Basic {login}"))
-        pairs += [(name, value.strip()) for name, value in self.headers.items() if name.lower() not in _FRAMING]
-        pairs.append(("Accept-Encoding", "gzip"))
+        pairs += [_checked(name, value) for name, value in self.headers.items() if name.lower() not in _FRAMING]
         if self.body:
-            pairs += [("Content-Type", self.body.content_type.strip()), ("Content-Length", str(self.body.size))]
-        return list({name.lower(): (name.encode(), value.encode("latin-1")) for name, value in pairs}.values())
+            pairs += [_checked("Content-Type", self.body.content_type), ("Content-Length", str(self.body.size))]
+        lines = {name.lower(): f"{name}: {value}\r\n" for name, value in pairs}
+        return f"{self.method} {url.raw_path_qs} HTTP/1.1\r\n{''.join(lines.values())}\r\n".encode("latin-1")
 
-    def content(self) -> bytes | AsyncIterator[bytes] | None:
-        return self.body.content() if self.body else None
-
-    def redirected(self, status: int, location: str) -> "Request":
+    def redirected(self, status: int, location: str, timeout_ms: int) -> "Request":
         url = read_url(location, "the redirect's target", base=self.url)
-        request = replace(self, url=url, headers=self.headers if origin_of(url) == origin_of(self.url) else {})
-        # Only 303 says that the call was taken. Turning any other POST into a GET would lose it, and look like success.
+        headers = self.headers if origin_of(url) == origin_of(self.url) else {}
+        # The call has begun, so it is too late for `before_send` to stop it.
+        request = replace(self, url=url, headers=headers, timeout_ms=timeout_ms, before_send=None)
+        # Only 303 says that the host has acted. Any other POST would be lost as a GET, and yet seem to succeed.
         if status == 303 and self.method != "HEAD":
             return replace(request, method="GET", body=None)
         return request
 
 
-def origin_of(url: httpx.URL) -> Origin:
+def _checked(name: str, value: str) -> tuple[str, str]:
+    value = value.strip()
+    try:
+        require_header(name, value)
+    except InvalidInput as error:
+        raise PermanentError("bad_request", str(error)) from None
+    return name, value
+
+
+def origin_of(url: URL) -> Origin:
     return url.scheme, url.raw_host, url.port
 
 
-def read_url(text: str, what: str, *, base: httpx.URL | None = None) -> httpx.URL:
+def host_header(url: URL) -> str:
+    return url.host_port_subcomponent or ""
+
+
+def read_url(text: str, what: str, *, base: URL | None = None) -> URL:
+    """Escapes only what cannot be sent as it is. A URL may be signed, so its other bytes must not change."""
+    text = text.strip()
     try:
-        url = base.join(text) if base else httpx.URL(text.strip())
-        usable = url.scheme in ("http", "https") and url.host and 0 < (80 if url.port is None else url.port) < 65536
-    except (httpx.InvalidURL, ValueError):
-        usable = False
-    if not usable or b"%" in url.raw_host:
+        given = URL(text, encoded=True)
+        given = base.join(given) if base else given
+        # Parsing the origin by itself puts the host in lower case and in ASCII.
+        origin = URL(f"{given.scheme}://{given.raw_authority}")
+        path, query = quote(given.raw_path, _SAFE_IN_PATH), quote(given.raw_query_string, _SAFE_IN_QUERY)
+        url = origin.join(URL.build(path=path, query_string=query, encoded=True))
+        usable = url.scheme in ("http", "https") and url.host and url.port and _HOST.fullmatch(url.raw_host or "")
+    except ValueError:
+        usable = None
+    if not usable or len(text) > _LONGEST_URL or _CONTROL_CHARACTER.search(text):
         raise PermanentError("bad_url", f"{what} is not a valid http or https URL")
     return url
 
 
-def locate(text: str, connection: Connection | None) -> httpx.URL:
+def locate(text: str, connection: Connection | None) -> URL:
     """A URL that names no scheme lies under the connection's base URL."""
     text = text.strip()
     if not connection or not connection.base_url or "://" in text.partition("?")[0]:
         return read_url(text, "url")
     base, _, base_query = connection.base_url.partition("?")
     joined = f"{base.rstrip('/')}/{text.lstrip('/')}" if text.partition("?")[0] else base + text
-    return _with_query(read_url(joined, "url"), base_query)
+    return _with_query(read_url(joined, "url"), quote(base_query, _SAFE_IN_QUERY))
 
 
-def reaches(url: httpx.URL, connection: Connection) -> bool:
+def reaches(url: URL, connection: Connection) -> bool:
     """Whether the connection's secrets may go to this URL."""
     return bool(connection.base_url and origin_of(url) == origin_of(read_url(connection.base_url, "base_url")))
 
 
-def with_params(url: httpx.URL, method: str, params: JsonObject) -> httpx.URL:
+def with_params(url: URL, method: str, params: JsonObject) -> URL:
     return _with_query(url, query_text(params)) if method in METHODS_WITHOUT_BODY else url
 
 
-def _with_query(url: httpx.URL, added: str) -> httpx.URL:
-    """The URL's own query keeps its bytes: it may be signed."""
+def _with_query(url: URL, added: str) -> URL:
     if not added:
         return url
-    try:
-        return url.copy_with(query=b"&".join(filter(None, (url.query, added.encode()))))
-    except httpx.InvalidURL:
-        raise PermanentError("bad_url", "params make the URL too long: send them in the body of a POST") from None
+    query = "&".join(filter(None, (url.raw_query_string, added)))
+    if len(query) > _LONGEST_URL:
+        raise PermanentError("bad_url", "params make the URL too long: send them in the body of a POST")
+    return URL.build(
+        scheme=url.scheme, authority=url.raw_authority, path=url.raw_path, query_string=query, encoded=True
+    )

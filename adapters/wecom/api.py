@@ -1,36 +1,41 @@
 """Calls to WeCom's official API, as one workspace's app."""
 
-from collections.abc import AsyncIterator, Callable
+import mimetypes
+import secrets
+from collections.abc import AsyncIterator
 from urllib.parse import urlencode
 
-import httpx
-
+from adapters.http.bodies import UNKNOWN_TYPE, Body, Upload, json_body, multipart_body
+from adapters.http.request import BeforeSend, Request, read_url
 from adapters.services import Services
 from adapters.token_cache import TokenCache
+from adapters.wecom.client import CallGroup, WeComClient
 from adapters.wecom.errcodes import STALE_TOKEN, NeedsAdmin, error_of, token_error_of
 from adapters.wecom.quota import Quota
-from adapters.wecom.wire import Wire
 from genjin.durations import HOUR, MINUTE, SECOND, parse_duration
 from genjin.errors import PermanentError, RetryableError, UnknownOutcome
-from genjin.jsondata import JsonObject, to_bytes
+from genjin.jsondata import JsonObject
 
 WELCOME = "externalcontact/send_welcome_msg"
 
-_JSON = {"Content-Type": "application/json"}
-_UPLOAD_SECONDS = 45
-_LANES = {WELCOME: "welcome", "gettoken": "welcome", "media/upload": "upload"}
+_UPLOAD = "media/upload"
+_UPLOAD_TIMEOUT = 45 * SECOND
+# A welcome may be waiting for the access token, so that is fetched in the welcomes' group.
+_GROUPS: dict[str, CallGroup] = {WELCOME: "welcomes", "gettoken": "welcomes", _UPLOAD: "uploads"}
 
 
 class Api:
-    """Cheap to make: tokens, quota and connections belong to the process."""
+    """Cheap to make, since the access tokens, the quota and the connections belong to the process."""
 
-    def __init__(self, services: Services, workspace: str) -> None:
+    def __init__(self, services: Services, workspace: str, *, before_send: BeforeSend | None = None) -> None:
+        """`before_send` is awaited just before each request of `post`, and may stop it by raising."""
         app = services.settings.workspace(workspace).wecom
         if app is None:
             raise NeedsAdmin("not_configured", f"WeCom is not set up: add [workspaces.{workspace}.wecom] to settings")
         self.services = services
         self.workspace = workspace
         self.app = app
+        self._before_send = before_send
         self._identity = f"wecom {app.base_url} {app.corp_id} {app.secret.get_secret_value()}"
 
     async def token(self) -> str:
@@ -41,19 +46,19 @@ class Api:
 
     async def post(self, path: str, body: JsonObject, *, repeatable: bool, about: str | None = None) -> JsonObject:
         """`about` names the target in an error. A lost answer is `UnknownOutcome` unless the call is repeatable."""
-        content = to_bytes(body)
-        return await self._call(
-            path, {}, lambda url: httpx.Request("POST", url, content=content, headers=_JSON), repeatable, about
-        )
+        return await self._call(path, {}, json_body(body), repeatable, about, self._before_send)
 
     async def get(self, path: str, query: dict[str, str], *, about: str | None = None) -> JsonObject:
-        return await self._call(path, query, lambda url: httpx.Request("GET", url), True, about)
+        return await self._call(path, query, None, repeatable=True, about=about)
 
     async def upload(self, kind: str, name: str, content: bytes) -> JsonObject:
-        files = {"media": (name, content)}
-        return await self._call(
-            "media/upload", {"type": kind}, lambda url: httpx.Request("POST", url, files=files), True, name
-        )
+        async def chunks() -> AsyncIterator[bytes]:
+            yield content
+
+        content_type = mimetypes.guess_type(name)[0] or UNKNOWN_TYPE
+        file = Upload(name=name, content_type=content_type, size=len(content), chunks=chunks)
+        body = multipart_body({}, {"media": file}, secrets.token_hex())
+        return await self._call(_UPLOAD, {"type": kind}, body, repeatable=True, about=name)
 
     async def listed(self, path: str, body: JsonObject, items: str) -> AsyncIterator[JsonObject]:
         """Every item of a read that comes in pages."""
@@ -70,14 +75,16 @@ class Api:
         self,
         path: str,
         query: dict[str, str],
-        request_to: Callable[[str], httpx.Request],
+        body: Body | None,
         repeatable: bool,
         about: str | None,
+        before_send: BeforeSend | None = None,
     ) -> JsonObject:
+        # A call that is refused for its token has done nothing, so it is made once more with a new token.
         for _ in range(2):
             token = await self.token()
             await self._count(path)
-            answer = await self._ask(path, request_to(self._url(path, {"access_token": token} | query)), repeatable)
+            answer = await self._ask(path, {"access_token": token} | query, body, repeatable, before_send)
             if answer["errcode"] not in STALE_TOKEN:
                 break
             await self.services.get(TokenCache).evict(self._identity, token)
@@ -95,8 +102,8 @@ class Api:
             await quota.spend(f"{app.corp_id}:calls", 3 * app.calls_per_hour, HOUR, "calls an hour")
 
     async def _fetch_token(self) -> tuple[str, int]:
-        url = self._url("gettoken", {"corpid": self.app.corp_id, "corpsecret": self.app.secret.get_secret_value()})
-        answer = await self._ask("gettoken", httpx.Request("GET", url), repeatable=True)
+        credentials = {"corpid": self.app.corp_id, "corpsecret": self.app.secret.get_secret_value()}
+        answer = await self._ask("gettoken", credentials, None, repeatable=True)
         if answer["errcode"]:
             raise token_error_of(answer["errcode"], answer.get("errmsg"))
         token, seconds = answer.get("access_token"), answer.get("expires_in", 7200)
@@ -104,13 +111,23 @@ class Api:
             raise RetryableError("bad_answer", "WeCom's answer holds no access token: check base_url")
         return token, seconds
 
-    def _url(self, path: str, query: dict[str, str]) -> str:
-        return f"{self.app.base_url}/cgi-bin/{path}?{urlencode(query)}"
-
-    async def _ask(self, path: str, request: httpx.Request, repeatable: bool) -> JsonObject:
-        seconds = _UPLOAD_SECONDS if path == "media/upload" else parse_duration(self.app.timeout) / SECOND
-        answer = await self.services.get(Wire).ask(
-            request, peer="WeCom", seconds=seconds, repeatable=repeatable, lane=_LANES.get(path, "")
+    async def _ask(
+        self,
+        path: str,
+        query: dict[str, str],
+        body: Body | None,
+        repeatable: bool,
+        before_send: BeforeSend | None = None,
+    ) -> JsonObject:
+        request = Request(
+            method="POST" if body else "GET",
+            url=read_url(f"{self.app.base_url}/cgi-bin/{path}?{urlencode(query)}", "wecom.base_url"),
+            body=body,
+            timeout_ms=_UPLOAD_TIMEOUT if path == _UPLOAD else parse_duration(self.app.timeout),
+            before_send=before_send,
+        )
+        answer = await self.services.get(WeComClient).ask(
+            request, peer="WeCom", repeatable=repeatable, group=_GROUPS.get(path, "others")
         )
         return with_errcode(answer, repeatable=repeatable)
 

@@ -1,27 +1,40 @@
 """Sending through the wecomapi gateway, which is not Tencent's."""
 
-import httpx
-
+from adapters.http.bodies import json_body
+from adapters.http.request import BeforeSend, Request, read_url
 from adapters.services import Services
+from adapters.wecom.client import WeComClient
 from adapters.wecom.settings import GatewaySettings
-from adapters.wecom.wire import Wire
-from genjin.durations import SECOND, parse_duration
+from genjin.durations import parse_duration
 from genjin.errors import PermanentError, UnknownOutcome
-from genjin.jsondata import JsonObject, to_bytes
+from genjin.jsondata import JsonObject
 
 _BAD_RECIPIENT = "-2003"
 
 
-async def send_text(services: Services, workspace: str, employee: str | None, to: str, text: str) -> JsonObject:
+async def send_text(
+    services: Services,
+    workspace: str,
+    employee: str | None,
+    to: str,
+    text: str,
+    *,
+    before_send: BeforeSend | None = None,
+) -> JsonObject:
     if (gateway := services.settings.workspace(workspace).gateway) is None:
         raise PermanentError(
             "not_configured", f"no gateway is set up: add [workspaces.{workspace}.gateway] to settings"
         )
     body = {"method": "/msg/sendText", "params": {"guid": _device(gateway, employee), "toId": to, "content": text}}
-    headers = {gateway.token_header: gateway.token.get_secret_value(), "Content-Type": "application/json"}
-    request = httpx.Request("POST", gateway.url, content=to_bytes(body), headers=headers)
-    seconds = parse_duration(gateway.timeout) / SECOND
-    answer = await services.get(Wire).ask(request, peer="the gateway", seconds=seconds, repeatable=False)
+    request = Request(
+        method="POST",
+        url=read_url(gateway.url, "gateway.url"),
+        headers={gateway.token_header: gateway.token.get_secret_value()},
+        body=json_body(body),
+        timeout_ms=parse_duration(gateway.timeout),
+        before_send=before_send,
+    )
+    answer = await services.get(WeComClient).ask(request, peer="the gateway", repeatable=False)
     code, data = answer.get("code"), answer.get("data")
     if isinstance(data, dict) and data.get("isSendSuccess") == 1:
         return {"messageId": str(data["msgUniqueIdentifier"])} if data.get("msgUniqueIdentifier") else {}

@@ -1,17 +1,13 @@
-"""HTTP to addresses from the settings, telling "surely not sent" from "may have been sent"."""
+"""The connections on which the sandbox sends its callbacks. The worker and the bridge do not use them."""
 
 import asyncio
 import functools
 import ssl
-from collections import defaultdict
 
 import httpx
 
-from adapters.services import Service
-from adapters.wecom.errcodes import NeedsAdmin
 from genjin import limits
 from genjin.errors import RetryableError, UnknownOutcome
-from genjin.jsondata import JsonObject, parse_json
 
 _CONNECTIONS = 32
 _WAIT_FOR_CONNECTION_SECONDS = 15
@@ -74,42 +70,3 @@ async def _read(response: httpx.Response, peer: str) -> tuple[int, bytes]:
     finally:
         await response.aclose()
     return response.status_code, bytes(body)
-
-
-class Wire(Service):
-    """Each host has its own connections, and each lane on it, so that a welcome never queues behind other calls."""
-
-    @functools.cached_property
-    def _lanes(self) -> defaultdict[tuple[bytes, str], Connections]:
-        return defaultdict(Connections)
-
-    async def ask(
-        self, request: httpx.Request, *, peer: str, seconds: float, repeatable: bool, lane: str = ""
-    ) -> JsonObject:
-        try:
-            status, body = await self._lanes[request.url.netloc, lane].exchange(request, seconds, peer)
-            return _answer(status, body, peer)
-        except UnknownOutcome as error:
-            if repeatable:
-                raise RetryableError(error.code, error.message) from None
-            raise
-
-    async def close(self) -> None:
-        for lane in self._lanes.values():
-            await lane.close()
-
-
-def _answer(status: int, body: bytes, peer: str) -> JsonObject:
-    if status >= 500:
-        raise UnknownOutcome(f"http_{status}", f"{peer} answered HTTP {status}")
-    if status in (408, 429):
-        raise RetryableError(f"http_{status}", f"{peer} answered HTTP {status}")
-    if status >= 300:
-        raise NeedsAdmin(f"http_{status}", f"{peer} answered HTTP {status}: check its table in the settings")
-    try:
-        answer = parse_json(body, "the answer")
-    except ValueError:
-        answer = None
-    if not isinstance(answer, dict):
-        raise UnknownOutcome("bad_answer", f"the answer from {peer} is not a JSON object")
-    return answer

@@ -51,14 +51,18 @@ class Bench:
         stream = await AsyncGridFSBucket(self.services.get(Mongo).database).open_download_stream(attachment["fileId"])
         return await stream.read()
 
-    async def outcome(self, action, given, *, key=None, workspace=WS, trigger="genjin.job"):
-        call = Call(
+    def call(self, name, *, key=None, workspace=WS, trigger="genjin.job", **more):
+        return Call(
             services=self.services,
             workspace=workspace,
-            instance=f"{workspace}:{action.contract.name}:1",
+            instance=f"{workspace}:{name}:1",
             key=key or uuid.uuid4().hex,
             trigger=Event(id="1", type=trigger, time=0, data={}),
+            **more,
         )
+
+    async def outcome(self, action, given, **options):
+        call = self.call(action.contract.name, **options)
         arguments = action.contract.read(given, {})
         assert action.repeatable(arguments, call)
         return await action.prepare(arguments, call) or await action.perform(arguments, call)

@@ -58,10 +58,11 @@ async def test_loopback_is_refused_by_default(hook, spelling):
     assert not hook.calls
 
 
-async def test_every_redirect_is_checked(web, hook, elsewhere):
-    web.services.get(HttpClient).guard = AddressGuard(["crm.test"], resolving_to("127.0.0.1"))
+async def test_every_redirect_is_checked(hook, elsewhere):
     hook.answer("/", RedirectResponse(elsewhere.url))
-    error = await web.error(ACTION, {"url": hook.url.replace("127.0.0.1", "crm.test")})
+    async with bench_with(http={"allow": ["crm.test"]}) as web:
+        web.services.get(HttpClient).guard.lookup = resolving_to("127.0.0.1")
+        error = await web.error(ACTION, {"url": hook.url.replace("127.0.0.1", "crm.test")})
     assert error.code == "address_refused"
     assert (len(hook.calls), len(elsewhere.calls)) == (1, 0)
 
@@ -93,7 +94,7 @@ async def test_tls_verifies_the_name_although_the_guard_dials_an_address(web, tm
         writer.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
 
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "crm.pem"))
-    web.services.get(HttpClient).guard = AddressGuard(["127.0.0.1"], resolving_to("127.0.0.1"))
+    web.services.get(HttpClient).guard.lookup = resolving_to("127.0.0.1")
     async with raw_server(no_content, self_signed("crm.test", tmp_path / "crm.pem")) as url:
         port = url.rpartition(":")[2]
         assert (await web.run(ACTION, {"url": f"https://crm.test:{port}"}))["status"] == 204
