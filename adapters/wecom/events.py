@@ -126,6 +126,12 @@ def _address_book(fields: JsonObject) -> _Meaning:
     return [("employee.left", {"employeeId": employee})] if left else []
 
 
+def _unsubscribe(fields: JsonObject) -> _Meaning:
+    """The employee left, was disabled, or was taken out of the app's visible range. WeCom does not say which."""
+    employee = _text(fields, "FromUserName")
+    return [("employee.left", {"employeeId": employee})] if employee else []
+
+
 def _card_click(fields: JsonObject) -> _Meaning:
     data = _known(taskId=_text(fields, "TaskId"), employeeId=_text(fields, "FromUserName"))
     # The key is compared with an option's text, so its spaces count.
@@ -152,6 +158,7 @@ _READERS: dict[str, Callable[[JsonObject], _Meaning]] = {
     "change_external_chat": _group_change,
     "customer_acquisition": _acquisition,
     "change_contact": _address_book,
+    "unsubscribe": _unsubscribe,
     "template_card_event": _card_click,
     "sys_approval_change": _approval,
 }

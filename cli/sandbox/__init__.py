@@ -12,6 +12,7 @@ In Python, `Sandbox` is an ASGI app. Serve it on loopback, one per workspace:
     sandbox.received("c1")                      # [{to, via, text, attachments, from, at}], `at` in epoch ms
     sandbox.tasks("c1"), sandbox.calls("externalcontact/add_msg_template")
     sandbox.inject("externalcontact/add_msg_template", errcode=45009)       # or delay=2, or lose=True
+    sandbox.before("externalcontact/cancel_groupmsg_send", lambda call: sandbox.tap(task=call["body"]["msgid"]))
     await sandbox.close()
 
 `Sandbox(on_message=f)` calls `f` with each message as it is delivered. `cli.sandbox.controls` has every control.

@@ -1,8 +1,8 @@
-"""The sandbox over HTTP: WeCom's API under /cgi-bin, and the controls under /sandbox."""
+"""The sandbox over HTTP: WeCom's API under /cgi-bin, its login pages, and the controls under /sandbox."""
 
-import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from pydantic import ValidationError, validate_call
 from starlette.datastructures import UploadFile
@@ -10,30 +10,48 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from adapters.clock import now_ms
-from cli.sandbox import contacts, customer_messages, gateway, kf, staff_messages
-from cli.sandbox.company import SECRET, Company, Refusal, new_id, require
+from adapters.clock import now_ms, sleep
+from cli.sandbox import (
+    contacts,
+    content,
+    customer_messages,
+    gateway,
+    kf,
+    links,
+    login,
+    staff_messages,
+    tasks,
+    transfers,
+)
+from cli.sandbox.answers import Refusal, require
+from cli.sandbox.company import SECRET, Company, new_id
 from cli.sandbox.controls import Controls
-from genjin.durations import SECOND
+from cli.sandbox.controls.calls import Fault
+from genjin.durations import HOUR, SECOND
 from genjin.errors import GenjinError, InvalidInput
 from genjin.jsondata import JsonObject, explain, parse_json
 
-_TOKEN_SECONDS = 7200
-_READS = {"settings", "received", "tasks", "calls", "callbacks", "cards"}
-_CONTROLS = {name for name in vars(Controls) if not name.startswith("_")} - {"close"}
+_TOKEN_LASTS = 2 * HOUR
+_READS = {"settings", "received", "tasks", "calls", "call_counts", "callbacks", "cards", "kf_conversation"}
+_CONTROLS = {name for name in dir(Controls) if not name.startswith("_")} - {"close", "before", "after"}
 
 
 def _issue_token(company: Company, body: JsonObject) -> JsonObject:
     require(body.get("corpid") == company.corp_id, 40013)
     require(body.get("corpsecret") == SECRET, 40001)
-    company.put("tokens", token := new_id("access"), company.now() + _TOKEN_SECONDS * SECOND)
-    return {"access_token": token, "expires_in": _TOKEN_SECONDS}
+    company.put("tokens", token := new_id("access"), company.now() + _TOKEN_LASTS)
+    return {"access_token": token, "expires_in": _TOKEN_LASTS // SECOND}
 
 
 _CALLS: dict[str, Callable[[Company, JsonObject], JsonObject]] = {
     "gettoken": _issue_token,
+    **content.CALLS,
     **customer_messages.CALLS,
+    **tasks.CALLS,
     **contacts.CALLS,
+    **transfers.CALLS,
+    **links.CALLS,
+    **login.CALLS,
     **staff_messages.CALLS,
     **kf.CALLS,
 }
@@ -49,6 +67,8 @@ class Sandbox(Controls):
         try:
             if area == "cgi-bin" and name in _CALLS:
                 response = await self._api(name, request)
+            elif scope["path"] in login.ADDRESSES:
+                response = login.authorize(self.company, scope["path"], request.query_params)
             elif area == "gateway":
                 response = await self._gateway(request)
             elif area == "sandbox" and name in (_CONTROLS if request.method == "POST" else _READS):
@@ -72,34 +92,43 @@ class Sandbox(Controls):
     async def _api(self, path: str, request: Request) -> Response:
         body = await _arguments(request)
         token = body.pop("access_token", None)
+        # Someone may point real settings at the sandbox, and the calls are kept in a file.
+        call = {"path": path, "body": {name: value for name, value in body.items() if name != "corpsecret"}}
+        await self._run_hooks(self._hooks_before, call)
         fault = self._fault_for(path, body)
-        try:
-            if path not in _WITHOUT_TOKEN:
-                require(token, 41001)
-                require(token in self.company.table("tokens"), 40014)
-                require(self.company.table("tokens")[token] > self.company.now(), 42001)
-            require(not fault.get("errcode"), fault.get("errcode", 0))
-            answer: JsonObject = {"errcode": 0, "errmsg": "ok"} | _CALLS[path](self.company, body)
-        except Refusal as refusal:
-            answer = {"errcode": refusal.errcode, "errmsg": "refused by the sandbox"}
-        except (KeyError, TypeError, AttributeError, ValueError):
-            answer = {"errcode": 40058, "errmsg": "a parameter is missing or of the wrong type"}
-        # Someone may point real settings at the sandbox, and the record is kept in a file.
-        body.pop("corpsecret", None)
-        return await self._answer(path, body, fault, answer["errcode"], answer)
+        with ExitStack() as running:
+            try:
+                self._check_token(path, token)
+                running.enter_context(self._limits.admitted(path, body, self.company.now()))
+                require(not fault.errcode, fault.errcode)
+                answer: JsonObject = {"errcode": 0, "errmsg": "ok"} | _CALLS[path](self.company, body)
+            except Refusal as refusal:
+                answer = {"errcode": refusal.errcode, "errmsg": "refused by the sandbox"}
+            except (KeyError, TypeError, AttributeError, ValueError):
+                answer = {"errcode": 40058, "errmsg": "a parameter is missing or of the wrong type"}
+            return await self._answer(call, fault, answer["errcode"], answer)
+
+    def _check_token(self, path: str, token: str | None) -> None:
+        if path not in _WITHOUT_TOKEN:
+            require(token, 41001)
+            require(token in self.company.table("tokens"), 40014)
+            require(self.company.table("tokens")[str(token)] > self.company.now(), 42001)
 
     async def _gateway(self, request: Request) -> Response:
         body = await _arguments(request)
+        call = {"path": "gateway", "body": body}
+        await self._run_hooks(self._hooks_before, call)
         fault, token = self._fault_for("gateway", body), request.headers.get("WECOM-TOKEN")
-        answer = {"code": fault["errcode"]} if fault.get("errcode") else gateway.answer(self.company, token, body)
-        return await self._answer("gateway", body, fault, answer["code"], answer)
+        answer = {"code": fault.errcode} if fault.errcode else gateway.answer(self.company, token, body)
+        return await self._answer(call, fault, answer["code"], answer)
 
-    async def _answer(self, path: str, body: JsonObject, fault: JsonObject, code: int, answer: JsonObject) -> Response:
-        outcome = {"errcode": code, "lost": bool(fault.get("lose"))}
-        self.company.append("calls", {"path": path, "body": body, "at": now_ms(), **outcome})
-        if fault.get("delay"):
-            await asyncio.sleep(fault["delay"])
-        return Response(status_code=502) if fault.get("lose") else JSONResponse(answer)
+    async def _answer(self, call: JsonObject, fault: Fault, errcode: int, answer: JsonObject) -> Response:
+        call = call | {"at": now_ms(), "errcode": errcode, "lost": fault.lose}
+        self._record(call)
+        await self._run_hooks(self._hooks_after, call | {"answer": answer})
+        if delay := fault.delay_ms + self._limits.of(call["path"])["latency_ms"]:
+            await sleep(delay)
+        return Response(status_code=502) if fault.lose else JSONResponse(answer)
 
 
 async def _arguments(request: Request) -> JsonObject:

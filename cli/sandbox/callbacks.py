@@ -2,20 +2,23 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from typing import Any
 from xml.sax.saxutils import escape
 
-import httpx
+import aiohttp
+import stamina
 
-from adapters.clock import now_ms
+from adapters.clock import now_ms, timeout
 from adapters.wecom.crypto import cipher_for
-from adapters.wecom.wire import Connections
-from cli.sandbox.company import AES_KEY, AGENT_ID, TOKEN
-from genjin.errors import ActionError
+from cli.sandbox.company import ADDRESS_BOOK_AES_KEY, ADDRESS_BOOK_TOKEN, AES_KEY, AGENT_ID, TOKEN
+from genjin.durations import SECOND
 from genjin.jsondata import JsonObject
 
-_PAUSES = (0, 0.5, 1, 2)
-_ANSWER_WITHIN_SECONDS = 5
+_ANSWER_WITHIN = 5 * SECOND
+# Shorter than the bridge's, so that a callback never meets a connection that is being closed.
+_KEEP_ALIVE = 3 * SECOND
+_NO_ANSWER = (aiohttp.ClientError, TimeoutError)
 
 
 def xml(name: str, value: Any) -> str:
@@ -31,22 +34,39 @@ def xml(name: str, value: Any) -> str:
 
 
 def sealed(corp_id: str, fields: JsonObject) -> tuple[dict[str, str], bytes]:
-    """A callback's query and body."""
-    cipher = cipher_for(TOKEN, AES_KEY, corp_id)
+    """A callback's query and body. A change to the address book comes from the sync tool, which has its own keys."""
+    from_the_app = fields.get("Event") != "change_contact"
+    cipher = cipher_for(*((TOKEN, AES_KEY) if from_the_app else (ADDRESS_BOOK_TOKEN, ADDRESS_BOOK_AES_KEY)), corp_id)
     encrypted = cipher.encrypt(xml("xml", fields).encode())
-    timestamp, nonce = str(now_ms() // 1000), secrets.token_hex(5)
+    timestamp, nonce = str(now_ms() // SECOND), secrets.token_hex(5)
     query = {"msg_signature": cipher.sign(timestamp, nonce, encrypted), "timestamp": timestamp, "nonce": nonce}
-    return query, xml("xml", {"ToUserName": corp_id, "Encrypt": encrypted, "AgentID": str(AGENT_ID)}).encode()
+    envelope = {"ToUserName": corp_id, "Encrypt": encrypted, "AgentID": str(AGENT_ID) if from_the_app else None}
+    return query, xml("xml", envelope).encode()
 
 
-async def deliver(connections: Connections, url: str, corp_id: str, fields: JsonObject) -> int:
-    """The answer's status, or 0 if none came. As in WeCom's newer pages, no answer is what earns a retry."""
-    for pause in _PAUSES:
-        await asyncio.sleep(pause)
+class CallbackSender:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+        # A test may add thousands of customers at once. The time for an answer starts when its request does.
+        self._slots = asyncio.Semaphore(32)
+
+    async def deliver(self, url: str, corp_id: str, fields: JsonObject) -> int:
+        """The answer's status, or 0 if none came. As WeCom's newer pages say, only a missing answer is retried."""
+        with suppress(*_NO_ANSWER):
+            async for attempt in stamina.retry_context(on=_NO_ANSWER, attempts=4, wait_initial=0.5, wait_jitter=0):
+                with attempt:
+                    return await self._post(url, corp_id, fields)
+        return 0
+
+    async def _post(self, url: str, corp_id: str, fields: JsonObject) -> int:
+        if self._session is None:
+            connector = aiohttp.TCPConnector(keepalive_timeout=_KEEP_ALIVE / SECOND)
+            self._session = aiohttp.ClientSession(connector=connector, headers={"Content-Type": "text/xml"})
         query, body = sealed(corp_id, fields)
-        request = httpx.Request("POST", url, params=query, content=body, headers={"Content-Type": "text/xml"})
-        try:
-            return (await connections.exchange(request, _ANSWER_WITHIN_SECONDS, "the bridge"))[0]
-        except ActionError:
-            continue
-    return 0
+        async with self._slots, timeout(_ANSWER_WITHIN), self._session.post(url, params=query, data=body) as answer:
+            await answer.read()
+            return answer.status
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
