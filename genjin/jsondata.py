@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from typing import Any
 
 import pydantic_core
@@ -14,23 +15,66 @@ from genjin.errors import InvalidInput, TooLarge
 JsonObject = dict[str, Any]
 
 _ALWAYS_PLAIN = frozenset((str, int, bool, type(None)))
+# Line breaks and tabs are not among these, since they mean something in what a person typed.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+REPLACEMENT = "\ufffd"
 
 
 def parse_json(raw: bytes | str, what: str) -> Any:
-    """Read JSON from outside. Integers keep every digit; NaN and broken Unicode are refused."""
+    """Read JSON from outside. Integers keep every digit, and NaN is refused.
+
+    Senders pass on what people type without escaping it, and cut it in the middle of an emoji. Such a character
+    becomes U+FFFD, so that it cannot block the event or the page of events around it.
+    """
+    try:
+        return parse_valid_json(raw, what)
+    except InvalidInput:
+        return parse_valid_json(_repaired(raw, what), what)
+
+
+def parse_valid_json(raw: bytes | str, what: str) -> Any:
     try:
         return pydantic_core.from_json(raw, allow_inf_nan=False)
     except (ValueError, TypeError) as error:
         if "recursion limit" in str(error):
-            raise TooLarge(f"{what} is nested over the limit of {limits.NESTING_DEPTH} levels") from None
+            raise _too_deep(what) from None
         raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+
+
+def decode_text(raw: bytes) -> str:
+    """UTF-8, with U+FFFD for bytes that are no character. Half an emoji is left in, for the parser to replace."""
+    try:
+        return raw.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return raw.decode(errors="replace")
+
+
+def _repaired(raw: bytes | str, what: str) -> str:
+    text = raw if isinstance(raw, str) else decode_text(raw)
+    # A cut character gives one replacement. Several in a row mean another encoding, in which all text would be lost.
+    if isinstance(raw, bytes) and REPLACEMENT * 2 in text and REPLACEMENT.encode() not in raw:
+        raise InvalidInput(f"{what} is not valid JSON: its text is not UTF-8")
+    try:
+        value = json.loads(_CONTROL_CHARACTER.sub(REPLACEMENT, text.removeprefix("\ufeff")), strict=False)
+        text = json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except ValueError as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+    # An emoji is two halves in UTF-16, so decoding from it replaces each half that stands alone.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _too_deep(what: str) -> TooLarge:
+    return TooLarge(f"{what} is nested over the limit of {limits.NESTING_DEPTH} levels")
 
 
 def require_plain(value: Any, what: str, depth: int = 0) -> None:
     """Refuse what parses but cannot be carried: deep nesting, and numbers such as 1e999."""
     if isinstance(value, dict | list):
         if depth >= limits.NESTING_DEPTH:
-            raise TooLarge(f"{what} is nested over the limit of {limits.NESTING_DEPTH} levels")
+            raise _too_deep(what)
         for item in value.values() if isinstance(value, dict) else value:
             if type(item) not in _ALWAYS_PLAIN:
                 require_plain(item, what, depth + 1)

@@ -1,24 +1,27 @@
 """`requestUrl`: call a URL, and return its reply or keep it as an attachment."""
 
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from activities.action import Action, Call
 from adapters.crm import documents
 from adapters.crm.attachments import Attachments
-from adapters.http.bodies import Body, form_body, json_body, multipart_body
+from adapters.http.bodies import Body, form_body, json_body, multipart_body, query_text, text_body
 from adapters.http.client import HttpClient
 from adapters.http.hosts import HostBusy
-from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, host_header, locate, reaches, with_params
+from adapters.http.reply import Reply
+from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, host_header, locate, reaches, with_query
 from adapters.http.settings import Connection
-from genjin.actions.http import METHODS_WITHOUT_BODY, REQUEST_URL, RequestUrl
+from genjin.actions.http import REQUEST_URL, RequestUrl
+from genjin.crm.jobs import JOB_EVENT
 from genjin.durations import parse_duration
-from genjin.errors import PermanentError
-from genjin.jsondata import JsonObject
+from genjin.errors import ActionError, InvalidInput, PermanentError, RetryableError
+from genjin.jsondata import JsonObject, parse_json, require_plain
 from genjin.machine.outcomes import Accepted, NotYet
 
 RequestT = TypeVar("RequestT", bound=RequestUrl)
 
+_METHODS_THAT_ONLY_READ = ("GET", "HEAD", "OPTIONS")
 _MAY_BE_SECRET = re.compile(r"cookie|auth|token|secret|key|session|signature|password|jwt|csrf|location|link|refresh")
 
 
@@ -39,9 +42,10 @@ class HttpAction(Action[RequestT]):
             result = await self.send(request, arguments, call)
         except HostBusy as busy:
             return busy.wait()
-        return Accepted(
-            result, summary={"method": request.method, "host": request.url.host, "status": result["status"]}
-        )
+        summary = {"method": request.method, "host": request.url.host, "status": result["status"]}
+        if "bodyError" in result:
+            summary["bodyError"] = result["bodyError"]["code"]
+        return Accepted(result, summary=summary)
 
     async def send(self, request: Request, arguments: RequestT, call: Call) -> JsonObject:
         if arguments.is_file_response:
@@ -50,14 +54,41 @@ class HttpAction(Action[RequestT]):
                 call.workspace, attach_id, request, arguments.expect_type
             )
             return {"status": status, "attachId": str(attach_id)}
-        async with call.services.get(HttpClient).exchange(request) as reply:
-            reply.require_success()
-            body = await reply.body()
+        reply, body = await _exchange(request, arguments, call)
         headers = reply.headers
-        if call.trigger.type != "genjin.job":
+        if call.trigger.type != JOB_EVENT:
             # A flow may save the result in its context, which is in Temporal's history.
             headers = {name: value for name, value in headers.items() if not _MAY_BE_SECRET.search(name)}
-        return {"status": reply.status, "headers": headers, "body": body}
+        return {"status": reply.status, "headers": headers, **body}
+
+
+async def _exchange(request: Request, arguments: RequestUrl, call: Call) -> tuple[Reply, JsonObject]:
+    """Once the host has answered with a success, the call is done. Failing it now would get it sent again."""
+    succeeded: Reply | None = None
+    try:
+        async with call.services.get(HttpClient).exchange(request) as reply:
+            reply.require_success()
+            succeeded = reply
+            text = await reply.text()
+    except ActionError as error:
+        if succeeded is None or (isinstance(error, RetryableError) and request.method in _METHODS_THAT_ONLY_READ):
+            raise
+        # The body is empty text, not null, so that a flow which reads a field of it fails and does not guess.
+        return succeeded, {"body": "", "bodyError": {"code": error.code, "message": error.message}}
+    return reply, _body_fields(text, reply, arguments.response_type)
+
+
+def _body_fields(text: str, reply: Reply, response_type: str | None) -> JsonObject:
+    if not text:
+        return {"body": None}
+    if response_type == "json" or (response_type is None and reply.media_type.endswith(("/json", "+json"))):
+        try:
+            value = parse_json(text, "the reply")
+            require_plain(value, "the reply")
+        except InvalidInput as error:
+            return {"body": text, "bodyError": {"code": "not_json", "message": str(error)}}
+        return {"body": value}
+    return {"body": text}
 
 
 def connection_of(arguments: RequestUrl, call: Call) -> Connection | None:
@@ -72,36 +103,42 @@ def connection_of(arguments: RequestUrl, call: Call) -> Connection | None:
 
 async def _build(arguments: RequestUrl, call: Call) -> Request:
     connection, params = connection_of(arguments, call), arguments.merged_params()
-    url = with_params(locate(arguments.url, connection), arguments.method, params)
+    url = locate(arguments.url, connection)
+    if arguments.params_format == "query":
+        url = with_query(url, query_text(params))
     headers = list(arguments.headers.items())
     if connection and reaches(url, connection):
-        # Another Host would hand the secrets to another site behind the same address.
+        # A caller's own Host header could hand the secrets to another site behind the same address.
         headers.append(("Host", host_header(url)))
         headers += [(name, value.get_secret_value()) for name, value in connection.headers.items()]
     by_name = {name.lower(): (name, value) for name, value in headers}
-    body: Body | None
-    if arguments.method in METHODS_WITHOUT_BODY:
-        body = None
-    elif arguments.encoding == "json":
-        body = json_body(params, by_name["content-type"][1] if "content-type" in by_name else None)
-    elif arguments.encoding == "form":
-        body = form_body(params)
-    else:
-        uploads = {
-            field: await call.services.get(Attachments).upload(call.workspace, f"files.{field}", attach_id)
-            for field, attach_id in arguments.files.items()
-        }
-        body = multipart_body(params, uploads, call.key)
+    content_type = by_name["content-type"][1] if "content-type" in by_name else None
     usual_timeout = FILE_TIMEOUT if arguments.files or arguments.is_file_response else CALL_TIMEOUT
     return Request(
         method=arguments.method,
         url=url,
         headers=dict(by_name.values()),
-        body=body,
+        body=await _body(arguments, params, content_type, call),
         idempotency_key=call.key,
         timeout_ms=parse_duration(arguments.timeout) if arguments.timeout else usual_timeout,
         before_send=call.before_send,
     )
+
+
+async def _body(arguments: RequestUrl, params: Any, content_type: str | None, call: Call) -> Body | None:
+    match arguments.params_format:
+        case "query":
+            return None if arguments.body is None else text_body(arguments.body, content_type)
+        case "json":
+            return json_body(params, content_type)
+        case "form":
+            return form_body(params)
+        case "multipart":
+            uploads = {
+                field: await call.services.get(Attachments).upload(call.workspace, f"files.{field}", attach_id)
+                for field, attach_id in arguments.files.items()
+            }
+            return multipart_body(params, uploads, call.key)
 
 
 class RequestUrlAction(HttpAction[RequestUrl]):

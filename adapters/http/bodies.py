@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from adapters.http import charsets
 from genjin.actions.http import scalar_text
 from genjin.jsondata import JsonObject, digest, to_bytes
 
@@ -41,6 +42,11 @@ def query_text(params: JsonObject) -> str:
 
 def json_body(value: Any, content_type: str | None = None) -> Body:
     return Body(content_type or "application/json", (to_bytes(value),))
+
+
+def text_body(text: str, content_type: str | None) -> Body:
+    content_type = content_type or "text/plain; charset=utf-8"
+    return Body(content_type, (charsets.encode(text, charsets.charset_of(content_type)),))
 
 
 def form_body(params: JsonObject) -> Body:

@@ -17,8 +17,8 @@ from adapters.http.request import Request, read_url
 from adapters.services import Services
 from adapters.token_cache import TokenCache
 from genjin.actions.http import ServiceAccount
-from genjin.errors import PermanentError
-from genjin.jsondata import to_text
+from genjin.errors import InvalidInput, PermanentError
+from genjin.jsondata import parse_json, to_text
 
 _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _ASSERTION_SECONDS = 3600
@@ -58,7 +58,11 @@ class AccessToken:
         async with self._http.exchange(Request(method="POST", url=url, body=body, follows_redirects=False)) as reply:
             if reply.status not in (400, 401, 403):
                 reply.require_success()
-            answer = await reply.body()
+            text = await reply.text()
+        try:
+            answer = parse_json(text, "the answer")
+        except InvalidInput:
+            answer = None
         if reply.status >= 400:
             code = answer.get("error") if isinstance(answer, dict) else None
             code = code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else "token_refused"

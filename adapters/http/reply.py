@@ -1,31 +1,28 @@
-"""A host's answer: what its status means, and its body within a limit."""
+"""A host's reply: what its status means, and its body within a limit."""
 
 import functools
 import math
-import time
-import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from http.client import responses
-from typing import Any
 
-import webencodings  # type: ignore[import-untyped]
-from werkzeug.http import parse_options_header
 from yarl import URL
 
+from adapters.clock import now_ms
+from adapters.http import charsets
+from adapters.http.compression import DAMAGED, DECOMPRESSORS, UNSUPPORTED, Decompressor
 from genjin import limits
 from genjin.actions.http import media_type
-from genjin.durations import HOUR
-from genjin.errors import InvalidInput, PermanentError, RetryableError
-from genjin.jsondata import parse_json, require_plain
+from genjin.durations import HOUR, SECOND
+from genjin.errors import PermanentError, RetryableError
 
 LONGEST_RETRY_AFTER = HOUR
 
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_PIECE_BYTES = 256 * limits.KIB
+_MOST_COMPRESSIONS = 3
+# After each compressed part, a decompressor copies the input that is left. Small inputs keep that cheap.
+_FEED_BYTES = 16 * limits.KIB
 
 
 @dataclass(repr=False)
@@ -34,16 +31,28 @@ class Reply:
     status: int
     raw_headers: Sequence[tuple[bytes, bytes]]
     read_some: Callable[[], Awaitable[bytes]]
-    """The next bytes of the body, still compressed. Empty at its end."""
+    """Gives the next bytes of the body, still compressed, and nothing at its end."""
 
     @functools.cached_property
     def headers(self) -> dict[str, str]:
         """Names are in lower case, and the values of a repeated name are joined by commas."""
         headers: dict[str, str] = {}
         for raw_name, raw_value in self.raw_headers:
-            name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value.strip())
+            name, value = raw_name.decode("latin-1").lower(), self._header_text(raw_value.strip())
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         return headers
+
+    def _header_text(self, value: bytes) -> str:
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            # Old servers write a header, such as a file's name, in the same charset as their pages.
+            label = charsets.charset_of(self._raw_content_type.decode("latin-1"))
+            return charsets.decode(value, "" if label == "utf-8" else label, default="latin1")
+
+    @functools.cached_property
+    def _raw_content_type(self) -> bytes:
+        return next((value for name, value in self.raw_headers if name.lower() == b"content-type"), b"")
 
     @property
     def media_type(self) -> str:
@@ -64,72 +73,63 @@ class Reply:
                 "too_large", f"the reply of {self.url.host} is over the limit of {limits.describe_size(limit)}"
             )
 
-    async def chunks(self, limit: int) -> AsyncIterator[bytes]:
-        size = 0
-        encoding = self.headers.get("content-encoding", "").lower()
-        if encoding in ("br", "zstd", "compress") or "," in encoding:
-            raise PermanentError("bad_encoding", f"{self.url.host} used a compression that was not asked for")
-        async for chunk in self._inflated(limit) if encoding in ("gzip", "x-gzip", "deflate") else self._raw():
-            size += len(chunk)
-            self.require_within(size, limit)
-            yield chunk
+    async def text(self) -> str:
+        return self.decode(await self.content(limits.RESPONSE_BYTES))
+
+    def decode(self, content: bytes) -> str:
+        label = charsets.charset_of(self.headers.get("content-type", "")) or charsets.declared_charset(content)
+        return charsets.decode(content, label)
 
     async def content(self, limit: int) -> bytes:
         return b"".join([chunk async for chunk in self.chunks(limit)])
 
-    async def _raw(self) -> AsyncIterator[bytes]:
+    async def chunks(self, limit: int) -> AsyncIterator[bytes]:
+        """The body, decompressed. It raises as soon as that is over the limit."""
+        source, size = self._received(), 0
+        for label in reversed(self._compressions()):
+            source = self._decompressed(source, DECOMPRESSORS[label](), limit)
+        async for chunk in source:
+            size += len(chunk)
+            self.require_within(size, limit)
+            yield chunk
+
+    def _compressions(self) -> list[str]:
+        """In the order in which the host applied them."""
+        labels = self.headers.get("content-encoding", "").lower().replace(",", " ").split()
+        if len(labels) > _MOST_COMPRESSIONS or not UNSUPPORTED.isdisjoint(labels):
+            raise PermanentError("bad_encoding", f"{self.url.host} used a compression that genjin cannot read")
+        return [label for label in labels if label in DECOMPRESSORS]
+
+    async def _received(self) -> AsyncIterator[bytes]:
         while chunk := await self.read_some():
             yield chunk
 
-    async def _inflated(self, limit: int) -> AsyncIterator[bytes]:
-        """In small pieces: a few kilobytes can inflate to many megabytes at once."""
-        inflater, received = zlib.decompressobj(_GZIP_OR_ZLIB), 0
+    async def _decompressed(
+        self, source: AsyncIterator[bytes], decompressor: Decompressor, limit: int
+    ) -> AsyncIterator[bytes]:
+        received = 0
         try:
-            async for chunk in self._raw():
+            async for chunk in source:
+                # Compressed data can also go on for ever without giving any output.
                 received += len(chunk)
-                self.require_within(received, 2 * limit)
-                while chunk:
-                    if inflater.eof:
-                        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-                    yield inflater.decompress(chunk, _PIECE_BYTES)
-                    chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            yield inflater.flush()
-        except zlib.error:
-            raise PermanentError("bad_encoding", f"the reply of {self.url.host} cannot be inflated") from None
-        if received and not inflater.eof:
+                self.require_within(received // 2, limit)
+                for start in range(0, len(chunk), _FEED_BYTES):
+                    for piece in decompressor.feed(chunk[start : start + _FEED_BYTES]):
+                        yield piece
+        except DAMAGED:
+            raise PermanentError("bad_encoding", f"the reply of {self.url.host} cannot be decompressed") from None
+        if received and not decompressor.finished:
             raise RetryableError("network", f"the reply of {self.url.host} was cut short")
-
-    async def body(self) -> Any:
-        """JSON where the host says so and it is, else text; None if there is nothing."""
-        content = await self.content(limits.RESPONSE_BYTES)
-        if not content:
-            return None
-        charset = parse_options_header(self.headers.get("content-type"))[1].get("charset", "")
-        text, _ = webencodings.decode(content, webencodings.lookup(charset) or webencodings.UTF8)
-        if self.media_type.endswith(("/json", "+json")):
-            # The call succeeded whatever its body holds, and an error here would send it again.
-            with suppress(InvalidInput):
-                value = parse_json(text, "the reply")
-                require_plain(value, "the reply")
-                return value
-        return text
-
-
-def _header_text(value: bytes) -> str:
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
 
 
 def retry_after(header: str) -> int | None:
-    """Seconds or a date, as milliseconds from now. None for junk or the past, which leaves the usual back-off."""
+    """Seconds or a date, as milliseconds from now. Junk or a past date gives None, which means the usual back-off."""
     try:
-        seconds = float(header)
+        wait = float(header) * SECOND
     except ValueError:
         try:
             moment = parsedate_to_datetime(header)
-            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() - time.time()
+            wait = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * SECOND - now_ms()
         except (ValueError, OverflowError):
             return None
-    return math.ceil(min(seconds * 1000, LONGEST_RETRY_AFTER)) if seconds > 0 else None
+    return math.ceil(min(wait, LONGEST_RETRY_AFTER)) if wait > 0 else None

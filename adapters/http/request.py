@@ -8,12 +8,11 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from adapters.http.bodies import Body, query_text
+from adapters.http.bodies import Body
 from adapters.http.settings import Connection
-from genjin.actions.http import METHODS_WITHOUT_BODY, require_header
+from genjin.actions.http import require_header
 from genjin.durations import MINUTE, SECOND
 from genjin.errors import InvalidInput, PermanentError
-from genjin.jsondata import JsonObject
 
 Origin = tuple[str, str | None, int | None]
 BeforeSend = Callable[[], Awaitable[None]]
@@ -112,7 +111,7 @@ def locate(text: str, connection: Connection | None) -> URL:
         return read_url(text, "url")
     base, _, base_query = connection.base_url.partition("?")
     joined = f"{base.rstrip('/')}/{text.lstrip('/')}" if text.partition("?")[0] else base + text
-    return _with_query(read_url(joined, "url"), quote(base_query, _SAFE_IN_QUERY))
+    return with_query(read_url(joined, "url"), quote(base_query, _SAFE_IN_QUERY))
 
 
 def reaches(url: URL, connection: Connection) -> bool:
@@ -120,11 +119,8 @@ def reaches(url: URL, connection: Connection) -> bool:
     return bool(connection.base_url and origin_of(url) == origin_of(read_url(connection.base_url, "base_url")))
 
 
-def with_params(url: URL, method: str, params: JsonObject) -> URL:
-    return _with_query(url, query_text(params)) if method in METHODS_WITHOUT_BODY else url
-
-
-def _with_query(url: URL, added: str) -> URL:
+def with_query(url: URL, added: str) -> URL:
+    """Append to the URL's own query, which keeps its bytes."""
     if not added:
         return url
     query = "&".join(filter(None, (url.raw_query_string, added)))

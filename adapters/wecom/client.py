@@ -13,7 +13,7 @@ from adapters.wecom.errcodes import NeedsAdmin
 from genjin import limits
 from genjin.durations import SECOND, format_duration
 from genjin.errors import ActionError, InvalidInput, RetryableError, UnknownOutcome
-from genjin.jsondata import JsonObject, parse_json
+from genjin.jsondata import JsonObject, decode_text, parse_json
 
 CallGroup = Literal["welcomes", "uploads", "others"]
 
@@ -75,7 +75,7 @@ async def _answer(reply: Reply, peer: str, lost: type[ActionError]) -> JsonObjec
     if status >= 300:
         raise NeedsAdmin(f"http_{status}", f"{peer} answered HTTP {status}: check its table in the settings")
     try:
-        answer = parse_json(await reply.content(limits.RESPONSE_BYTES), "the answer")
+        answer = parse_json(decode_text(await reply.content(limits.RESPONSE_BYTES)), "the answer")
     except ActionError as error:
         raise lost("bad_answer", error.message) from None
     except InvalidInput:

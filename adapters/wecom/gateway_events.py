@@ -10,7 +10,7 @@ from adapters.wecom.settings import GatewaySettings
 from genjin import limits
 from genjin.errors import InvalidInput
 from genjin.events import Event, key_text
-from genjin.jsondata import JsonObject, digest, parse_json, require_plain, to_bytes
+from genjin.jsondata import JsonObject, decode_text, digest, parse_json, require_plain, to_bytes
 
 log = structlog.get_logger()
 
@@ -24,7 +24,7 @@ BUILT_IN = {_REPLIED, _BLOCKED, *_GROUP_TYPES.values()}
 
 
 def read_gateway_callback(gateway: GatewaySettings, body: bytes, now: int) -> list[Event]:
-    callback = parse_json(body, "the callback")
+    callback = parse_json(decode_text(body), "the callback")
     require_plain(callback, "the callback")
     if not isinstance(callback, dict):
         raise InvalidInput("the callback is a JSON object")

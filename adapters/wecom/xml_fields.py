@@ -1,14 +1,19 @@
 """A callback's XML as plain data: text for a leaf, a map for a parent, a list for a repeated name."""
 
+import re
+import sys
 from typing import Any, NoReturn
 from xml.parsers import expat
 
 from genjin.errors import InvalidInput, TooLarge
-from genjin.jsondata import JsonObject
+from genjin.jsondata import REPLACEMENT, JsonObject, decode_text
 
 # The envelope is read before its signature can be checked, so a stranger's document must be cheap to refuse.
 _MOST_ELEMENTS = 10_000
 _DEEPEST = 24
+
+_NOT_ALLOWED_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_CDATA_OR_REFERENCE = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&#(?:x([0-9a-fA-F]{1,10})|([0-9]{1,10}));", re.DOTALL)
 
 
 class _Reader:
@@ -39,6 +44,21 @@ def _refuse_doctype(*declaration: object) -> NoReturn:
     raise InvalidInput("the callback has a DOCTYPE or declares entities, which WeCom never does")
 
 
+def _repaired(document: bytes) -> str:
+    """WeCom passes on what people type, even characters that XML forbids. Each of those becomes U+FFFD."""
+    text = _NOT_ALLOWED_IN_XML.sub(REPLACEMENT, decode_text(document))
+    return _CDATA_OR_REFERENCE.sub(_repaired_reference, text) if "&#" in text else text
+
+
+def _repaired_reference(found: re.Match[str]) -> str:
+    hexadecimal, decimal = found.groups()
+    if not hexadecimal and not decimal:
+        # Inside CDATA, `&#20;` is ordinary text.
+        return found[0]
+    code = int(hexadecimal, 16) if hexadecimal else int(decimal)
+    return REPLACEMENT if code > sys.maxunicode or _NOT_ALLOWED_IN_XML.match(chr(code)) else found[0]
+
+
 def read_fields(document: bytes) -> JsonObject:
     reader = _Reader()
     parser = expat.ParserCreate("utf-8")
@@ -48,7 +68,7 @@ def read_fields(document: bytes) -> JsonObject:
     parser.EndElementHandler = reader.end
     parser.CharacterDataHandler = reader.text.append
     try:
-        parser.Parse(document.strip(), True)
+        parser.Parse(_repaired(document.strip()), True)
     except expat.ExpatError as error:
         raise InvalidInput(f"the callback is not valid XML: {error}") from None
     (fields,) = reader.open[0].values()

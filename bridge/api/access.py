@@ -20,7 +20,7 @@ from adapters.api_tokens import ApiTokens, BadToken, Caller, Right
 from adapters.services import Services
 from bridge.body import read_body
 from genjin.errors import GenjinError, InvalidInput
-from genjin.jsondata import parse_json
+from genjin.jsondata import parse_valid_json
 from genjin.language.problems import InvalidFile
 
 _BEARER = HTTPBearer(bearerFormat="JWT", description="Made by `genjin token`.", auto_error=False)
@@ -58,7 +58,7 @@ class _GuardedRoute(APIRoute):
                 body = await read_body(request)
                 if body and self.body_field:
                     # FastAPI's own parser lets through broken Unicode, which MongoDB cannot store.
-                    parse_json(body.removeprefix(codecs.BOM_UTF8), "the request's body")
+                    parse_valid_json(body.removeprefix(codecs.BOM_UTF8), "the request's body")
                 return await handle(_replaying(request, body))
             except InvalidFile as error:
                 return JSONResponse({"error": str(error), "problems": [asdict(each) for each in error.problems]}, 400)

@@ -16,6 +16,7 @@ Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 BodyType = Literal["json", "form", "multipart"]
 
 METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
+"""Their params go in the query. Only DELETE can have a body, and only when its arguments ask for one."""
 LONGEST_TIMEOUT = 30 * MINUTE
 DIALOGFLOW_SCOPE = "https://www.googleapis.com/auth/dialogflow"
 
@@ -68,6 +69,12 @@ def _upper(given: Any) -> Any:
     return given.strip().upper() if isinstance(given, str) else given
 
 
+def _text_only(given: Any) -> Any:
+    if not isinstance(given, str):
+        raise InvalidInput("a raw body is text: use params to send JSON")
+    return given
+
+
 def _words(given: Any) -> Any:
     return given.replace(",", " ").split() if isinstance(given, str) else given
 
@@ -86,13 +93,17 @@ class RequestUrl(CrmArguments):
     method: Annotated[Method, BeforeValidator(_upper)] = "GET"
     headers: Headers = Field(default_factory=dict, repr=False)
     params: JsonObject = Field(default_factory=dict, repr=False)
-    """Appended to the query for GET, HEAD and DELETE; else the body."""
+    """The body. They go in the query instead for GET and HEAD, for DELETE with no `bodyType`, and beside `body`."""
     params_raw: str = Field(default="", repr=False)
     """JSON text, laid over `params`."""
+    body: Annotated[str, BeforeValidator(_text_only)] | None = Field(default=None, repr=False)
+    """Text to send as it is, such as XML. A Content-Type header gives its type and charset."""
     body_type: BodyType | None = None
     """Default: multipart with `files`, else what a Content-Type header names, else json."""
     files: dict[str, Id] = Field(default_factory=dict)
     """The attachment to upload in each field."""
+    response_type: Literal["json", "text"] | None = None
+    """How to read the reply. Default: as JSON if its Content-Type says so, else as text."""
     is_file_response: bool = False
     """Store the response as an attachment."""
     expect_type: Words = Field(default_factory=list)
@@ -103,11 +114,21 @@ class RequestUrl(CrmArguments):
     """For one whole attempt. Default: 30s, or 10m with a file."""
 
     @property
-    def encoding(self) -> BodyType:
+    def content_type(self) -> str | None:
+        """What the `headers` say of the body."""
+        return {name.lower(): value for name, value in self.headers.items()}.get("content-type")
+
+    @property
+    def params_format(self) -> BodyType | Literal["query"]:
+        """How the params are sent."""
+        if self.body is not None or self.method in ("GET", "HEAD"):
+            return "query"
         if self.body_type or self.files:
             return self.body_type or "multipart"
-        named = next((value for name, value in self.headers.items() if name.lower() == "content-type"), "")
-        return _BODY_TYPES.get(media_type(named), "json")
+        # A JSON value that is not an object has no form in a query.
+        if self.method == "DELETE" and self.params_raw.strip()[:1] in ("", "{"):
+            return "query"
+        return _BODY_TYPES.get(media_type(self.content_type or ""), "json")
 
     def merged_params(self) -> Any:
         if not self.params_raw.strip():
@@ -115,18 +136,26 @@ class RequestUrl(CrmArguments):
         raw = parse_json(self.params_raw, "paramsRaw")
         if isinstance(raw, dict):
             return self.params | raw
-        if self.params or self.encoding != "json" or self.method in METHODS_WITHOUT_BODY:
+        if self.params or self.params_format != "json":
             raise InvalidInput("paramsRaw holds a JSON object, unless it is the whole of a JSON body")
         return raw
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _every_argument_can_be_obeyed(self) -> Self:
         if not self.url.strip() and not self.connection:
             raise InvalidInput("url is required")
-        if self.files and self.encoding != "multipart":
+        # A query is a form, so `bodyType: form` can be obeyed with any method.
+        needs_a_body = self.files or self.body is not None or self.body_type in ("json", "multipart")
+        if needs_a_body and self.method in ("GET", "HEAD"):
+            raise InvalidInput(f"{self.method} has no body: body, bodyType and files need a method such as POST")
+        if self.body is not None and (self.body_type or self.files):
+            raise InvalidInput("body is sent as it is, so leave out bodyType and files")
+        if self.files and self.params_format != "multipart":
             raise InvalidInput("files need bodyType multipart")
-        if self.files and self.method in METHODS_WITHOUT_BODY:
-            raise InvalidInput(f"files need a method with a body, such as POST, not {self.method}")
+        if self.expect_type and not self.is_file_response:
+            raise InvalidInput("expectType checks a file, so it needs isFileResponse")
+        if self.response_type and self.is_file_response:
+            raise InvalidInput("give responseType or isFileResponse, not both")
         require_plain(self.merged_params(), "params")
         return self
 

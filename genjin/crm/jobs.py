@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from genjin.actions.http import Method, RequestUrl
 from genjin.crm.messages import JOB_TYPES, Job, parse_message
 from genjin.events import Event
-from genjin.jsondata import JsonObject
+from genjin.jsondata import JsonObject, parse_json, to_text
 from genjin.language.definition import Definition, Flow
 
 JOB_EVENT = "genjin.job"
@@ -24,7 +24,7 @@ def job_trigger(job: Job, message: bytes, now: int) -> Event:
     shape: JsonObject = {"type": job.type, "retry": job.retry}
     optional = {"runAt": job.run_at, "reports": bool(job.result_handler), "chains": bool(job.chained)}
     shape |= {name: value for name, value in (optional | {"ignored": job.ignored, "call": _call(job)}).items() if value}
-    private = {"message": message.decode()}
+    private = {"message": to_text(parse_json(message, "the message"))}
     return Event(id=job.id, type=JOB_EVENT, time=now, data=shape, source="queue", private=private, stored=now)
 
 

@@ -1,6 +1,5 @@
 """The messages on the CRM's queue, and those that a job publishes when it ends."""
 
-import codecs
 import functools
 import re
 from collections.abc import Callable, Mapping
@@ -101,7 +100,7 @@ def parse_message(
 ) -> Job | tuple[str, Event]:
     """Read a message as a job, or as a flow event and its workspace."""
     limits.require_within(len(body), limits.REQUEST_BYTES, "the message")
-    envelope = parse_json(body.removeprefix(codecs.BOM_UTF8), "the message")
+    envelope = parse_json(body, "the message")
     if not isinstance(envelope, dict) or not isinstance(envelope.get("type"), str):
         raise InvalidInput('a message is a JSON object with a type, such as {"type": "requestUrl", "data": {}}')
     kind, data = envelope["type"], {} if envelope.get("data") is None else envelope["data"]

@@ -94,6 +94,11 @@ async def test_a_download_that_was_overtaken_leaves_nothing_behind(crm, hook):
         (Response(b"Please sign in", media_type="text/html"), None),
         (Response(b"\n<!DOCTYPE html><p>Sign in", media_type="application/pdf"), "application/pdf"),
         (Response(b'{"errcode": 40007}', media_type="application/json"), "image/*"),
+        (Response(b'{"errcode": 40007}', media_type="text/plain"), None),
+        (Response(b'{"error": "expired"}', media_type="application/json"), None),
+        (Response(b'{"code": 500}', media_type="application/pdf"), "application/pdf"),
+        (Response("链接已过期", media_type="text/plain"), None),
+        (Response(b"<xml><return_code>FAIL</return_code></xml>", media_type="text/xml"), None),
         (Response(status_code=204), None),
     ],
 )
@@ -101,6 +106,30 @@ async def test_a_file_response_is_checked_to_be_a_file(crm, hook, reply, expect)
     hook.answer("/report.pdf", reply)
     assert (await crm.error(ACTION, download(hook, expectType=expect))).code in ("not_a_file", "http_404")
     assert await crm.collection("attaches").count_documents({}) == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "headers", "expect"),
+    [
+        ("/get", b'{"errcode": 40007}', {}, "text/plain"),
+        ("/notes.txt", b"Call back", {}, None),
+        ("/export.json", b'{"rows": []}', {}, None),
+        ("/get", b"Call back", {"content-disposition": "attachment; filename=notes"}, None),
+        pytest.param("/get", b"a,b\n" * 5000, {}, None, id="long"),
+        ("/get", b"\x89PNG\r\n\x1a\n\0\0", {}, None),
+    ],
+)
+async def test_a_file_that_is_labelled_as_text_is_kept(crm, hook, path, content, headers, expect):
+    hook.answer(path, Response(content, headers=headers, media_type="text/plain"))
+    result = await crm.run(ACTION, download(hook, url=hook.url + path, expectType=expect))
+    assert await crm.content(result["attachId"]) == content
+
+
+async def test_a_name_that_is_not_utf_8_is_read_in_the_replys_charset(crm, hook):
+    disposition = 'attachment; filename="报价单.pdf"'.encode("gbk").decode("latin-1")
+    headers = {"content-disposition": disposition, "content-type": "application/pdf; charset=gb2312"}
+    hook.answer("/report.pdf", Response(b"%PDF", headers=headers))
+    assert (await crm.read("attaches", (await crm.run(ACTION, download(hook)))["attachId"]))["name"] == "报价单.pdf"
 
 
 @pytest.mark.parametrize("reply", [Response(CONTENT), StreamingResponse(iter([CONTENT]))])
@@ -116,6 +145,16 @@ async def test_a_file_over_the_limit_is_refused_and_nothing_is_kept(crm, hook, m
     [
         ("attachment; filename*=UTF-8''%E8%A6%81.txt; filename=\"a.txt\"", "要.txt"),
         ("attachment; filename=\"a.txt\"; filename*=UTF-8''%E8%A6%81.txt", "要.txt"),
+        ('attachment; filename="%E6%8A%A5%E4%BB%B7%E5%8D%95.pdf"', "报价单.pdf"),
+        ("attachment;filename=%E6%8A%A5%20a+b.pdf", "报 a+b.pdf"),
+        ('attachment; filename="..%2F..%2Fx.txt"', "x.txt"),
+        ('attachment; filename="100% 50%de.pdf"', "100% 50%de.pdf"),
+        ("attachment; filename*=UTF-8''50%2541.pdf", "50%41.pdf"),
+        ('attachment; filename="=?UTF-8?B?5oql5Lu35Y2VLnBkZg==?="', "报价单.pdf"),
+        ("attachment; filename*=gb2312''%E9F.pdf", "镕.pdf"),
+        ("attachment; filename*=UTF-8''%FF.pdf; filename=a.pdf", "a.pdf"),
+        ("attachment; filename=报价 单.pdf", "报价 单.pdf"),
+        ('attachment; filename="a\u202efdp.exe"', "afdp.exe"),
         ('attachment; filename="a.zip', "a.zip"),
         ('attachment; FileName="测试;1.txt"', "测试;1.txt"),
         ('attachment; filename="../../etc/x.txt"', "x.txt"),
@@ -128,7 +167,28 @@ def test_a_downloads_name_is_read_tolerantly(disposition, name):
     assert file_name(disposition, "/files/from-url.pdf") == name
 
 
-@given(st.lists(st.sampled_from(["filename", "*", "0", "=", ";", '"', "'", "utf-8", "%00", "%FF", "/", "\\", "要"])))
+PIECES = [
+    "filename",
+    "*",
+    "0",
+    "=",
+    ";",
+    '"',
+    "'",
+    "utf-8",
+    "%00",
+    "%FF",
+    "/",
+    "\\",
+    "要",
+    "=?",
+    "?B?",
+    "?=",
+    "=?x?Q?a?=",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES)))
 def test_any_disposition_gives_a_plain_name(pieces):
     name = file_name("attachment; filename" + "".join(pieces), "/")
     assert name.encode()

@@ -2,7 +2,6 @@ import asyncio
 import gzip
 import logging
 import time
-import tracemalloc
 from email.utils import formatdate
 
 import pytest
@@ -47,6 +46,32 @@ async def test_params_are_appended_to_the_urls_own_query(web, hook, params, adde
 async def test_a_form_is_asked_for_by_body_type_or_by_header(web, hook, asked):
     await web.run(ACTION, {"url": hook.url, "method": "POST", "params": {"name": "李&王"}} | asked)
     assert hook.calls[0].form == {"name": "李&王"}
+
+
+@pytest.mark.parametrize(
+    ("given", "query", "body"),
+    [
+        ({"params": {"id": 1}}, "id=1", b""),
+        ({"params": {"id": 1}, "bodyType": "json"}, "", b'{"id":1}'),
+        ({"params": {"id": 1}, "bodyType": "form"}, "", b"id=1"),
+        ({"paramsRaw": "[1, 2]"}, "", b"[1,2]"),
+    ],
+)
+async def test_a_delete_has_a_body_when_it_is_asked_for(web, hook, given, query, body):
+    await web.run(ACTION, {"url": hook.url, "method": "DELETE"} | given)
+    assert (hook.calls[0].query, hook.calls[0].body) == (query, body)
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"), [("text/xml", "utf-8"), ("application/xml; charset=GBK", "gbk"), (None, "utf-8")]
+)
+async def test_a_raw_body_is_sent_as_it_is_and_params_go_in_the_query(web, hook, label, encoding):
+    xml = "<order>\r\n  <name>张三 &amp; 李四</name>\n</order>"
+    given = {"url": hook.url, "method": "POST", "body": xml, "params": {"v": 2}, "headers": {"content-type": label}}
+    await web.run(ACTION, given)
+    [call] = hook.calls
+    assert (call.body, call.query) == (xml.encode(encoding), "v=2")
+    assert call.headers.getlist("content-type") == [label or "text/plain; charset=utf-8"]
 
 
 async def test_a_hand_set_length_is_replaced(web, hook):
@@ -109,6 +134,13 @@ def test_retry_after_may_be_a_date():
         ({"connection": "nope"}, "connection"),
         ({"wsId": OTHER_WS}, "wsId"),
         ({"files": {"f": "1"}}, "POST"),
+        ({"bodyType": "json"}, "POST"),
+        ({"body": "s3cret"}, "POST"),
+        ({"method": "POST", "body": {"s3cret": 1}}, "use params"),
+        ({"method": "POST", "body": "s3cret", "bodyType": "json"}, "bodyType"),
+        ({"method": "POST", "body": "s3cret李", "headers": {"Content-Type": "text/xml; charset=koi8-r"}}, "koi8-r"),
+        ({"expectType": "image/*"}, "isFileResponse"),
+        ({"isFileResponse": True, "responseType": "json"}, "isFileResponse"),
     ],
 )
 async def test_a_bad_argument_is_permanent_and_named(web, hook, given, named):
@@ -116,38 +148,6 @@ async def test_a_bad_argument_is_permanent_and_named(web, hook, given, named):
     assert named in error.message
     assert "s3cret" not in error.message
     assert not hook.calls
-
-
-async def test_a_small_gzip_reply_cannot_fill_memory(web, hook):
-    hook.answer("/", Response(gzip.compress(bytes(60_000_000)), headers={"content-encoding": "gzip"}))
-    tracemalloc.start()
-    try:
-        error = await web.error(ACTION, {"url": hook.url})
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert "5 MiB" in error.message
-    assert peak < 15_000_000
-
-
-async def test_one_deadline_ends_a_dripping_reply(web):
-    async def drip(writer):
-        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
-        while True:
-            writer.write(b"x")
-            await writer.drain()
-            await asyncio.sleep(0.02)
-
-    async with raw_server(drip) as url:
-        assert (await web.error(ACTION, {"url": url, "timeout": "200ms"}, RetryableError)).code == "timeout"
-
-
-async def test_a_reply_that_breaks_off_is_retried(web):
-    async def break_off(writer):
-        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabc")
-
-    async with raw_server(break_off) as url:
-        assert (await web.error(ACTION, {"url": url}, RetryableError)).code == "network"
 
 
 async def test_a_hanging_host_keeps_to_its_share_and_others_are_served(hook):

@@ -1,0 +1,157 @@
+"""How the reply to a call is read."""
+
+import asyncio
+import gzip
+import tracemalloc
+import zlib
+
+import brotli
+import pytest
+from starlette.responses import Response
+
+from activities.actions.request_url import ACTION
+from genjin.errors import RetryableError
+from tests.crm.harness import raw_server
+
+try:
+    from compression import zstd
+except ImportError:
+    from backports import zstd
+
+TEXT = "你好，" * 100_000
+COMPRESS = {
+    "gzip": gzip.compress,
+    "x-gzip": gzip.compress,
+    "deflate": zlib.compress,
+    "Deflate": lambda data: zlib.compress(data, wbits=-zlib.MAX_WBITS),
+    "br": lambda data: brotli.compress(data, quality=5),
+    "zstd": zstd.compress,
+    "gzip, br": lambda data: brotli.compress(gzip.compress(data), quality=5),
+}
+
+
+def encoded(content, encoding):
+    return Response(content, headers={"content-encoding": encoding})
+
+
+def post(hook, **more):
+    return {"url": hook.url, "method": "POST", **more}
+
+
+@pytest.mark.parametrize("encoding", COMPRESS)
+async def test_the_usual_encodings_are_read(web, hook, encoding):
+    hook.answer("/", encoded(COMPRESS[encoding](TEXT.encode()), encoding))
+    assert (await web.run(ACTION, post(hook)))["body"] == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "zstd"])
+async def test_a_reply_may_be_compressed_in_several_parts(web, hook, encoding):
+    hook.answer("/", encoded(COMPRESS[encoding](TEXT.encode()) * 2, encoding))
+    assert (await web.run(ACTION, post(hook)))["body"] == TEXT * 2
+
+
+@pytest.mark.parametrize("encoding", ["identity", "UTF-8"])
+async def test_a_label_that_names_no_compression_is_passed_over(web, hook, encoding):
+    hook.answer("/", encoded(b"ok", encoding))
+    assert (await web.run(ACTION, post(hook)))["body"] == "ok"
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "br", "zstd", "gzip, br"])
+async def test_a_small_compressed_reply_cannot_fill_memory(web, hook, encoding):
+    hook.answer("/", encoded(COMPRESS[encoding](bytes(60_000_000)), encoding))
+    tracemalloc.start()
+    try:
+        result = await web.run(ACTION, {"url": hook.url})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "5 MiB" in result["bodyError"]["message"]
+    assert peak < 15_000_000
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        *((encoded(b"\xffs3cret", encoding), "bad_encoding") for encoding in ("gzip", "br", "zstd", "compress")),
+        (encoded(b"s3cret", ",".join(["gzip"] * 2000)), "bad_encoding"),
+        (Response(bytes(6_000_000)), "too_large"),
+    ],
+)
+async def test_a_call_succeeds_although_its_reply_cannot_be_read(web, hook, method, reply, code):
+    hook.answer("/", reply)
+    outcome = await web.outcome(ACTION, {"url": hook.url, "method": method})
+    assert (outcome.result["status"], outcome.result["body"], outcome.result["bodyError"]["code"]) == (200, "", code)
+    assert outcome.summary["bodyError"] == code
+    assert "s3cret" not in str(outcome.result)
+
+
+async def drip(writer):
+    writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
+    while True:
+        writer.write(b"x")
+        await writer.drain()
+        await asyncio.sleep(0.02)
+
+
+async def break_off(writer):
+    writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabc")
+
+
+def cut_short(encoding):
+    async def respond(writer):
+        half = COMPRESS[encoding](TEXT.encode())[:-6]
+        writer.write(b"HTTP/1.0 200 OK\r\nContent-Encoding: %b\r\n\r\n%b" % (encoding.encode(), half))
+
+    return pytest.param(respond, "network", id=encoding)
+
+
+@pytest.mark.parametrize(
+    ("respond", "code"), [(drip, "timeout"), (break_off, "network"), *map(cut_short, ("gzip", "br", "zstd"))]
+)
+async def test_after_an_incomplete_reply_a_get_is_retried_and_a_post_is_done(web, respond, code):
+    async with raw_server(respond) as url:
+        given = {"url": url, "timeout": "500ms"}
+        assert (await web.error(ACTION, given, RetryableError)).code == code
+        assert (await web.run(ACTION, given | {"method": "POST"}))["bodyError"]["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("content", "label", "wanted", "body"),
+    [
+        (b'{"blocked":true}', "text/plain", "json", {"blocked": True}),
+        (b'{"blocked":true}', "text/plain", None, '{"blocked":true}'),
+        (b'{"n": 1.10}', "application/json", "text", '{"n": 1.10}'),
+        (b"", "text/plain", "json", None),
+    ],
+)
+async def test_response_type_overrules_the_label(web, hook, content, label, wanted, body):
+    hook.answer("/", Response(content, media_type=label))
+    result = await web.run(ACTION, {"url": hook.url, "responseType": wanted})
+    assert (result["body"], "bodyError" in result) == (body, False)
+
+
+async def test_a_reply_that_is_not_the_json_that_was_asked_for_is_kept_as_text(web, hook):
+    hook.answer("/", Response(b"success"))
+    result = await web.run(ACTION, post(hook, responseType="json"))
+    assert (result["body"], result["bodyError"]["code"]) == ("success", "not_json")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "label"),
+    [
+        ("朱镕基", "gbk", "text/plain; charset=gb2312"),
+        ("朱镕基😀", "gb18030", 'text/plain; Charset="x-gbk"'),
+        ("“5 €”", "cp1252", "text/plain; charset=iso-8859-1"),
+        ("Привет", "cp1251", "text/plain;charset=x-cp1251"),
+        ("你好", "utf-16", "text/plain"),
+        ("你好", "utf-8-sig", "text/plain; charset=gbk"),
+        ("你好", "utf-8", "text/plain; charset=hex"),
+        ("你好\\ud83d", "utf-8", "text/plain; charset=unicode_escape"),
+        ('<?xml version="1.0" encoding="GBK"?><a>你好</a>', "gbk", "text/xml"),
+        ('<html><meta charset="gb2312">你好', "gbk", "text/html"),
+    ],
+)
+async def test_a_charset_is_read_as_browsers_read_it(web, hook, text, encoding, label):
+    hook.answer("/", Response(text.encode(encoding), headers={"content-type": label}))
+    assert (await web.run(ACTION, {"url": hook.url}))["body"] == text
