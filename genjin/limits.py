@@ -11,6 +11,10 @@ NESTING_DEPTH = 64
 FLOW_BYTES = 256 * KIB
 FLOW_STEPS = 500
 CONTEXT_BYTES = 256 * KIB
+EXPRESSION_WORK_BYTES = 32 * MIB
+"""What one condition, or the inserts of one value, may read and build. `genjin.expressions.costs` counts it."""
+EXPRESSION_LOOP_ITEMS = 10_000
+INSERTED_BYTES = 1 * MIB
 RESPONSE_BYTES = 5 * MIB
 FILE_BYTES = 200 * MIB
 ID_BYTES = 200

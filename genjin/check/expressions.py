@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from genjin.check.builtin_events import misspelt_field
 from genjin.errors import ExpressionError
-from genjin.expressions.analysis import analyse
+from genjin.expressions.analysis import Analyser
 from genjin.expressions.inserts import OPENING, split, unwrap
 from genjin.expressions.messages import type_in_words
 from genjin.expressions.roots import EMPTY_RECORDS
@@ -48,7 +48,7 @@ def read_names(outline: Outline) -> set[str]:
     return names
 
 
-def check_expressions(outline: Outline, passed_in: Collection[str]) -> Iterator[Finding]:
+def check_expressions(outline: Outline, passed_in: Collection[str], analyser: Analyser) -> Iterator[Finding]:
     context = as_map(outline.data.get("context"))
     # When each name first has a value: a caller's at once, then those of `context` in order, then the rest.
     declared = dict.fromkeys(declared_names(outline), len(context))
@@ -70,7 +70,7 @@ def check_expressions(outline: Outline, passed_in: Collection[str]) -> Iterator[
                 for path in parse(source).paths:
                     if mistake := _wrong_name(path, site, outline, declared):
                         yield site.place, *mistake
-                _require_purpose(analyse(source), site.purpose)
+                _require_purpose(analyser.result_type(source), site.purpose)
             except ExpressionError as error:
                 cause, fix = split_advice(str(error))
                 yield site.place, f"`{' '.join(source.split())[:80]}`: {cause}", fix

@@ -14,6 +14,7 @@ from genjin.check.jumps import check_jumps
 from genjin.check.rules import check_rules
 from genjin.check.secrets import check_secrets
 from genjin.check.shape import check_blanks, check_storable, read_shape
+from genjin.expressions.analysis import Analyser
 from genjin.language.definition import Flow
 from genjin.language.outline import Outline
 from genjin.language.problems import InvalidFile, Problem
@@ -66,8 +67,9 @@ def load_flows(texts: Mapping[str, str], *, others: Mapping[str, Flow]) -> list[
         if flow:
             loaded[flow.name] = LoadedFlow(file=file, text=text, flow=flow)
     unchanged = [outline for name, outline in known.items() if name not in files]
+    analyser = Analyser()
     for document, outline in read:
-        problems += _problems_in(document, outline, known, unchanged)
+        problems += _problems_in(document, outline, known, unchanged, analyser)
     if problems:
         raise InvalidFlow(problems)
     return _callees_first(loaded)
@@ -92,13 +94,13 @@ def _stem(file: str) -> str:
 
 
 def _problems_in(
-    document: Document, outline: Outline, known: Mapping[str, Outline], unchanged: list[Outline]
+    document: Document, outline: Outline, known: Mapping[str, Outline], unchanged: list[Outline], analyser: Analyser
 ) -> Iterator[Problem]:
     for findings in (
         check_blanks(outline),
         check_storable(outline),
         check_jumps(outline, known),
-        check_expressions(outline, names_passed_to(outline, known)),
+        check_expressions(outline, names_passed_to(outline, known), analyser),
         check_actions(outline),
         check_secrets(outline),
         check_rules(outline),

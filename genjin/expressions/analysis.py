@@ -1,32 +1,44 @@
 """What can be known of an expression before any instance runs it."""
 
-import functools
-
+from genjin.expressions.evaluation import Evaluation, Scope
 from genjin.expressions.functions import read_clock
-from genjin.expressions.syntax import parse, tokens_of
+from genjin.expressions.syntax import lexemes_of, parse
 
-_READ_THEIR_TEXT = ("time", "span", "duration", "timestamp", "matches")
+_CALLS_THAT_PARSE_TEXT = ("time", "span", "duration", "timestamp", "matches")
 
 
-@functools.lru_cache(maxsize=8192)
-def analyse(source: str) -> str:
-    """Compile it, try the parts that are constant, and name the type that it gives (`dyn` if that is unknown)."""
-    from genjin.expressions import cel  # Large, and many flows never need it.
+class Analyser:
+    """All that it evaluates shares one limit on work, so that many costly expressions take no longer than one."""
 
-    gives = cel.result_type(source)
-    if not parse(source).paths:
-        cel.run(source, "UTC", ())
-    tokens = [*tokens_of(source), ("end", "")]
-    calls: list[str] = []
-    for at, (kind, text) in enumerate(tokens):
-        if text == "(":
-            calls.append(tokens[at - 1][1])
-        elif text == ")":
-            calls.pop()
-        elif kind == "text" and calls and tokens[at + 1][1] == ")":
-            call, before = calls[-1], tokens[at - 1][1]
-            if call in _READ_THEIR_TEXT and before == "(":
-                cel.run(f"''.matches({text})" if call == "matches" else f"{call}({text})", "UTC", ())
-            elif call == "at" and before == ",":
-                read_clock(cel.run(text, "UTC", ()))
-    return gives
+    def __init__(self) -> None:
+        self._evaluation = Evaluation(Scope(ctx={}, trigger={}, started_at=0, now=0, zone="UTC"))
+
+    def result_type(self, source: str) -> str:
+        """Compile it, try the parts that are constant, and name the type that it gives (`dyn` if that is unknown)."""
+        from genjin.expressions import cel  # The CEL library is large, and many flows never need it.
+
+        gives = cel.result_type(source)
+        if not parse(source).paths:
+            self._constant(source)
+        lexemes = [*lexemes_of(source), ("end", "")]
+        calls: list[str] = []
+        for at, (kind, text) in enumerate(lexemes):
+            if text == "(":
+                calls.append(lexemes[at - 1][1])
+            elif text == ")":
+                calls.pop()
+            elif kind == "text" and calls and lexemes[at + 1][1] == ")":
+                call, before = calls[-1], lexemes[at - 1][1]
+                if call in _CALLS_THAT_PARSE_TEXT and before == "(":
+                    self._constant(f"''.matches({text})" if call == "matches" else f"{call}({text})")
+                elif call == "anniversary" and before == "(":
+                    self._constant(f"time({text})")
+                elif call == "at" and before == "," and isinstance(clock := self._constant(text), str):
+                    read_clock(clock)
+        return gives
+
+    def _constant(self, source: str) -> object:
+        from genjin.expressions import runner
+
+        # Passing the limit has been reported once, and what comes after it is not to blame.
+        return None if self._evaluation.over_limit else runner.run(source, (), self._evaluation)

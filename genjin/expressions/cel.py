@@ -1,36 +1,50 @@
-"""The one module that touches cel-expr-python."""
+"""The one module that touches cel-expr-python: it compiles and runs CEL text, and converts values for it."""
 
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from genjin.durations import SECOND
 from genjin.errors import ExpressionError
-from genjin.expressions import functions
 from genjin.expressions.messages import explain_failure
 from genjin.expressions.roots import TIME_ROOTS
 from genjin.expressions.syntax import NUL_STAND_IN, parse
 from genjin.times import to_ms
 
+Callback = Callable[[str, Sequence[Any]], Any]
+"""Runs one of the functions that are declared below, given its name and its arguments."""
+
 _T = cel.Type
 _TIMES = (_T.TIMESTAMP, _T.STRING, _T.INT, _T.DOUBLE, _T.NULL)
-_HOLDERS = (_T.MAP, _T.LIST, _T.NULL, _T.STRING, _T.INT, _T.DOUBLE, _T.BOOL)
+_JSON = (_T.MAP, _T.LIST, _T.NULL, _T.STRING, _T.INT, _T.DOUBLE, _T.BOOL)
+_VALUES = (*_JSON, _T.TIMESTAMP, _T.DURATION)
 _KEYS = (_T.STRING, _T.INT, _T.NULL)
 _FIRST_ERROR = re.compile(r"ERROR: <input>:-?\d+:-?\d+: (.*)")
 
+# The library binds a function when it compiles, and a compiled program is shared by every thread.
+_callback: ContextVar[Callback] = ContextVar("callback")
 
-def _declare(
-    name: str, call: Callable[..., Any], result: Any, *parameters: Sequence[Any], member: bool = False
-) -> cel.FunctionDecl:
+
+class UnconvertibleType(Exception):
+    """The library hands out a type, such as the result of `type(x)`, but does not take one back."""
+
+
+def _declare(name: str, result: Any, *parameters: Sequence[Any], member: bool = False) -> cel.FunctionDecl:
     """The library dispatches on concrete types, so each combination is an overload of its own."""
+
+    def call(*arguments: Any) -> Any:
+        value = _callback.get()(name, arguments)
+        return value.astimezone(UTC) if result == _T.TIMESTAMP else value
+
     overloads = [
         cel.Overload(f"{name}_{number}", return_type=result, parameters=types, is_member=member, impl=call)
         for number, types in enumerate(itertools.product(*parameters))
@@ -38,73 +52,93 @@ def _declare(
     return cel.FunctionDecl(name, overloads)
 
 
-def _in_utc(call: Callable[..., datetime], zone: ZoneInfo) -> Callable[..., datetime]:
-    return lambda *arguments: call(zone, *arguments).astimezone(UTC)
-
-
-def _untyped(call: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: _with_messages(call(*arguments))
-
-
-def _with_messages(value: Any) -> Any:
-    """Where no type is declared, the library takes a time or a duration only as a protobuf message."""
-    if isinstance(value, datetime):
-        return Timestamp(seconds=to_ms(value) // 1000, nanos=value.microsecond * 1000)
-    if isinstance(value, timedelta):
-        duration = Duration()
-        duration.FromTimedelta(value)
-        return duration
-    if isinstance(value, dict):
-        return {key: _with_messages(item) for key, item in value.items()}
-    return [_with_messages(item) for item in value] if isinstance(value, list) else value
+_FUNCTIONS = [
+    _declare("time", _T.TIMESTAMP, _TIMES),
+    _declare("span", _T.DURATION, [_T.STRING]),
+    _declare("at", _T.TIMESTAMP, _TIMES, [_T.INT, _T.DOUBLE], [_T.STRING]),
+    _declare("strftime", _T.STRING, _TIMES, [_T.STRING]),
+    _declare("anniversary", _T.BOOL, [_T.TIMESTAMP], _TIMES),
+    _declare("default", _T.DYN, _VALUES, _VALUES),
+    _declare("_field", _T.DYN, _JSON, _KEYS, member=True),
+    _declare("_ordered", _T.LIST, [_T.MAP, _T.LIST], member=True),
+]
+_FUNCTIONS_OF_PIECES = [
+    _declare("_loop", _T.DYN, [_T.MAP, _T.LIST], [_T.INT], member=True),
+    _declare("_method", _T.DYN, _VALUES, [_T.STRING], [_T.LIST], member=True),
+    _declare("_function", _T.DYN, [_T.STRING], [_T.LIST]),
+    _declare("_field_of", _T.DYN, [_T.STRING], _KEYS),
+]
 
 
 @functools.lru_cache(maxsize=256)
-def _environment(zone_name: str, is_time: tuple[bool, ...]) -> cel.Env:
-    zone = ZoneInfo(zone_name)
+def _environment(names: tuple[str, ...], times: tuple[str, ...], for_piece: bool) -> cel.Env:
     return cel.NewEnv(
-        variables={f"_{number}": _T.TIMESTAMP if time else _T.DYN for number, time in enumerate(is_time)},
+        variables={name: _T.TIMESTAMP if name in times else _T.DYN for name in names},
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath()],
-        functions=[
-            _declare("time", _in_utc(functions.read_time, zone), _T.TIMESTAMP, _TIMES),
-            _declare("span", functions.span, _T.DURATION, [_T.STRING]),
-            _declare("at", _in_utc(functions.at, zone), _T.TIMESTAMP, _TIMES, [_T.INT, _T.DOUBLE], [_T.STRING]),
-            _declare("strftime", functools.partial(functions.strftime, zone), _T.STRING, _TIMES, [_T.STRING]),
-            _declare("_field", _untyped(functions.field), _T.DYN, _HOLDERS, _KEYS, member=True),
-            _declare("_ordered", _untyped(functions.ordered), _T.LIST, [_T.MAP, _T.LIST], member=True),
-        ],
+        functions=[*_FUNCTIONS, *(_FUNCTIONS_OF_PIECES if for_piece else ())],
     )
 
 
-@functools.lru_cache(maxsize=8192)
-def _program(source: str, zone: str) -> cel.Expression:
-    parsed = parse(source)
+def _compile(text: str, environment: cel.Env) -> cel.Expression:
     try:
-        return _environment(zone, tuple(path[0] in TIME_ROOTS for path in parsed.paths)).compile(parsed.cel)
+        return environment.compile(text)
     except (RuntimeError, TypeError) as error:
         first = _FIRST_ERROR.search(str(error))
         raise ExpressionError(explain_failure(first[1] if first else str(error))) from None
 
 
+@functools.lru_cache(maxsize=8192)
+def compile_whole(source: str) -> cel.Expression:
+    """The expression as one program. This is what finds mistakes of syntax and type."""
+    paths = {f"_{number}": path for number, path in enumerate(parse(source).paths)}
+    times = tuple(name for name, path in paths.items() if path[0] in TIME_ROOTS)
+    return _compile(parse(source).cel, _environment(tuple(paths), times, False))
+
+
+@functools.lru_cache(maxsize=8192)
+def compile_piece(text: str, names: tuple[str, ...]) -> cel.Expression:
+    return _compile(text, _environment(names, (), True))
+
+
 def result_type(source: str) -> str:
-    """Compile it, and name what it gives: `bool`, `timestamp` and so on, or `dyn` when only running it can tell."""
-    return str(_program(source, "UTC").return_type().name()).lower().partition("<")[0]
+    """What the expression gives: `bool`, `timestamp` and so on, or `dyn` when only running it can tell."""
+    return str(compile_whole(source).return_type().name()).lower().partition("<")[0]
 
 
-def run(source: str, zone: str, values: Sequence[Any]) -> Any:
-    """`values` are those of the expression's paths, in order."""
-    program = _program(source, zone)
+def run(program: cel.Expression, variables: Mapping[str, Any], callback: Callback) -> Any:
+    """Raises `ExpressionError` with the library's own words, which `explain_failure` can reword."""
+    outer = _callback.set(callback)
     try:
-        result = program.eval(data={f"_{number}": _carried(value) for number, value in enumerate(values)})
+        result = program.eval(data=variables)
         failed, value = result.type() == _T.ERROR, result.plain_value()
     except (RuntimeError, OverflowError, ValueError) as error:
-        failed, value = True, str(error)
+        failed, value = True, error
+    finally:
+        _callback.reset(outer)
     if failed:
-        raise ExpressionError(explain_failure(str(value)))
-    return _restored(value)
+        raise ExpressionError(str(value))
+    return value
 
 
-def _carried(value: Any) -> Any:
+def with_messages(value: Any) -> Any:
+    """Where no type is declared, the library takes a time or a duration only as a protobuf message."""
+    if isinstance(value, dict):
+        return {key: with_messages(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_messages(item) for item in value]
+    if isinstance(value, datetime):
+        return Timestamp(seconds=to_ms(value) // SECOND, nanos=value.microsecond * 1000)
+    if isinstance(value, timedelta):
+        duration = Duration()
+        duration.FromTimedelta(value)
+        return duration
+    if isinstance(value, cel.Type):
+        raise UnconvertibleType
+    return value
+
+
+def to_library(value: Any) -> Any:
+    """A JSON value in a form that the library keeps whole."""
     if isinstance(value, str):
         if NUL_STAND_IN in value:
             raise ExpressionError("the text holds U+FDD0, which is not a character")
@@ -113,13 +147,13 @@ def _carried(value: Any) -> Any:
         # Only an id is this long. As text it keeps every digit, and arithmetic on it fails rather than rounds.
         return value if -(2**63) <= value < 2**64 else str(value)
     if isinstance(value, dict):
-        return {_carried(key): _carried(item) for key, item in value.items()}
-    return [_carried(item) for item in value] if isinstance(value, list) else value
+        return {to_library(key): to_library(item) for key, item in value.items()}
+    return [to_library(item) for item in value] if isinstance(value, list) else value
 
 
-def _restored(value: Any) -> Any:
+def from_library(value: Any) -> Any:
     if isinstance(value, str):
         return value.replace(NUL_STAND_IN, "\0")
     if isinstance(value, dict):
-        return {_restored(key): _restored(item) for key, item in value.items()}
-    return [_restored(item) for item in value] if isinstance(value, list) else value
+        return {from_library(key): from_library(item) for key, item in value.items()}
+    return [from_library(item) for item in value] if isinstance(value, list) else value

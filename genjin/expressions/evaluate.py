@@ -1,101 +1,93 @@
 """Evaluates one expression over an instance's values."""
 
-import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from genjin.durations import format_duration
 from genjin.errors import ExpressionError, InvalidInput
+from genjin.expressions.evaluation import Evaluation, Scope, evaluate_replayably
 from genjin.expressions.functions import field, read_time
 from genjin.expressions.inserts import unwrap
 from genjin.expressions.roots import EMPTY_RECORDS
-from genjin.expressions.syntax import Parsed, Path, parse
-from genjin.jsondata import JsonObject, to_text
+from genjin.expressions.syntax import Path, dotted, parse
+from genjin.jsondata import JsonObject, to_bytes, to_text
 from genjin.times import format_time, from_ms, to_ms
 
 _LONGEST_SHOWN = 200
 
 
-@dataclass(slots=True, kw_only=True)
-class Scope:
-    ctx: JsonObject
-    trigger: JsonObject
-    event: JsonObject | None = None
-    """The event's data, in a rule."""
-    customer: JsonObject | None = None
-    employee: JsonObject | None = None
-    """A record that is None, or a field that it lacks, reads as in `EMPTY_RECORDS`."""
-    started_at: int
-    now: int
-    zone: str
-    patched: Callable[[str], bool] = lambda change: True
-    """Whether a named change of behaviour applies. It does not in a replay of history from before the change."""
-
-
 def condition(source: str, scope: Scope) -> tuple[bool, JsonObject]:
     """The result, and the values that it read by name. A long value is cut short, since these go in the trace."""
-    result, parsed, values = _evaluate(source, scope)
+    result, read = evaluate_replayably(scope, lambda evaluation: _evaluate(source, evaluation))
     if not isinstance(result, bool):
         found = "null" if result is None else "a value of another kind"
         raise _failure(source, f"a condition gives true or false, not {found}: write a comparison, such as x == true")
-    return result, {name: _shown(value, scope.zone) for name, value in zip(parsed.names, values, strict=True)}
+    return result, {name: _shown(value, scope.zone) for name, value in read.items()}
 
 
 def moment(source: str, scope: Scope) -> int:
-    result = _evaluate(source, scope)[0]
-    try:
-        return to_ms(read_time(ZoneInfo(scope.zone), result))
-    except InvalidInput as error:
-        raise _failure(source, str(error)) from None
+    """The time that the expression gives, in milliseconds."""
+
+    def evaluate(evaluation: Evaluation) -> int:
+        result = _evaluate(source, evaluation)[0]
+        try:
+            return to_ms(read_time(evaluation, result))
+        except InvalidInput as error:
+            raise _failure(source, str(error)) from None
+
+    return evaluate_replayably(scope, evaluate)
 
 
-def value_of(source: str, scope: Scope) -> Any:
-    """The result as fresh, plain JSON."""
-    result = _evaluate(source, scope)[0]
+def value_of(source: str, evaluation: Evaluation) -> Any:
+    """The result as plain JSON, which shares nothing with the scope."""
+    result = _evaluate(source, evaluation)[0]
     try:
-        return _plain(result, scope.zone)
+        value = _as_json(result, evaluation.scope.zone)
+        evaluation.count_inserted(len(to_bytes(value)))
     except (ValueError, OverflowError) as error:
         raise _failure(source, str(error)) from None
+    return value
 
 
-@functools.cache
-def _library() -> Any:
-    from genjin.expressions import cel  # Large, and many flows never need it.
-
-    return cel
-
-
-def _evaluate(source: str, scope: Scope) -> tuple[Any, Parsed, list[Any]]:
+def _evaluate(source: str, evaluation: Evaluation) -> tuple[Any, JsonObject]:
+    """The result, and the value of each path by its name."""
     try:
         bare = unwrap(source)
         parsed = parse(bare)
-        values = [_look_up(path, scope) for path in parsed.paths]
+        values = [_look_up(path, evaluation) for path in parsed.paths]
     except ExpressionError as error:
         raise _failure(source, str(error)) from None
+    read = {name: None if isinstance(v, ExpressionError) else v for name, v in zip(parsed.names, values, strict=True)}
     if parsed.is_path:
-        return values[0], parsed, values
+        if isinstance(values[0], ExpressionError):
+            raise _failure(source, str(values[0]))
+        return values[0], read
+    from genjin.expressions import runner  # The CEL library is large, and many flows never need it.
+
     try:
-        return _library().run(bare, scope.zone, values), parsed, values
+        return runner.run(bare, values, evaluation), read
     except ExpressionError as error:
         absent = [name for name, value in zip(parsed.names, values, strict=True) if value is None]
         raise _failure(source, f"{error} (null here: {', '.join(absent)})" if absent else str(error)) from None
 
 
-def _look_up(path: Path, scope: Scope) -> Any:
-    root = path[0]
+def _look_up(path: Path, evaluation: Evaluation) -> Any:
+    """A field that cannot be read gives its error as the value, since `a && b` may never need `b`."""
+    root, scope = str(path[0]), evaluation.scope
     if root == "now" or root == "startedAt":
         return from_ms(scope.now if root == "now" else scope.started_at)
-    value = getattr(scope, str(root))
+    value = getattr(scope, root)
     if root in EMPTY_RECORDS:
-        value = EMPTY_RECORDS[str(root)] | (value or {})
+        value = EMPTY_RECORDS[root] | (value or {})
     if value is None:
         raise ExpressionError("there is no event here: read trigger, or keep the value in ctx with set")
-    for key in path[1:]:
-        value = field(value, key)
+    try:
+        for length, key in enumerate(path[1:], 1):
+            value = field(evaluation, value, key, "" if isinstance(value, dict | None) else dotted(path[:length]))
+    except ExpressionError as error:
+        return error
     return value
 
 
@@ -110,13 +102,13 @@ def _clipped(text: str) -> str:
 def _shown(value: Any, zone: str) -> Any:
     if isinstance(value, str):
         return _clipped(value)
-    plain = _plain(value, zone)
+    plain = _as_json(value, zone)
     if isinstance(plain, dict | list) and len(text := to_text(plain)) > _LONGEST_SHOWN:
         return _clipped(text)
     return plain
 
 
-def _plain(value: Any, zone: str) -> Any:
+def _as_json(value: Any, zone: str) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -124,12 +116,12 @@ def _plain(value: Any, zone: str) -> Any:
             raise ExpressionError("the result is not a finite number, as after dividing by zero")
         return value
     if isinstance(value, list):
-        return [_plain(item, zone) for item in value]
+        return [_as_json(item, zone) for item in value]
     if isinstance(value, dict):
         named = {key if isinstance(key, str) else to_text(key): item for key, item in value.items()}
         if len(named) < len(value):
             raise ExpressionError("two keys of the map are the same once they are text")
-        return {key: _plain(named[key], zone) for key in sorted(named)}
+        return {key: _as_json(named[key], zone) for key in sorted(named)}
     if isinstance(value, datetime):
         return format_time(to_ms(value), ZoneInfo(zone))
     if isinstance(value, timedelta):

@@ -1,8 +1,8 @@
 """Rewrites an expression before CEL compiles it, so that it means what the flow language promises.
 
 Each fixed path, such as `ctx.order.total`, becomes a variable that is looked up in Python. Any other field or
-index goes through `_field`, and every loop through `_ordered`. So an absent field is null at any depth, only the
-values that are read get converted, and no result depends on the order of a map.
+index goes through `_field`, and every loop through `_ordered`. As a result, an absent field is null at any depth, only
+the values that are read are converted, and no result depends on the order of a map.
 """
 
 import functools
@@ -17,8 +17,10 @@ from genjin.expressions.roots import DATA_ROOTS, EMPTY_RECORDS, ROOTS
 NUL_STAND_IN = "\ufdd0"
 
 Path = tuple[str | int, ...]
+Lexeme = tuple[str, str]
+"""A kind (`text`, `number`, `name` or `sign`), and the characters as they are written."""
 
-TOKEN = re.compile(
+LEXEME = re.compile(
     r"""(?P<space>\s+|//[^\n]*)
     |(?P<text>[bB]?[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"\n]*"|'[^'\n]*')
         |[bB]?(?:"{3}(?:\\.|[^\\])*?"{3}|'{3}(?:\\.|[^\\])*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'))
@@ -29,7 +31,7 @@ TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(?:([xX]00|u0000|U00000000|000)|.)", re.DOTALL)
 _PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
-_LOOPS = ("map", "filter", "all", "exists", "exists_one")
+LOOPS = ("map", "filter", "all", "exists", "exists_one")
 _INSTEAD = {
     "and": "&&",
     "or": "||",
@@ -68,44 +70,49 @@ def dotted(path: Path) -> str:
     return f"{path[0]}{''.join(steps)}"
 
 
-def tokens_of(source: str) -> list[tuple[str, str]]:
-    return [(str(found.lastgroup), found[0]) for found in TOKEN.finditer(source) if found.lastgroup != "space"]
+def lexemes_of(source: str) -> list[Lexeme]:
+    return [(str(found.lastgroup), found[0]) for found in LEXEME.finditer(source) if found.lastgroup != "space"]
 
 
 @functools.lru_cache(maxsize=8192)
 def parse(source: str) -> Parsed:
-    tokens = tokens_of(source)
-    if not tokens:
+    lexemes = lexemes_of(source)
+    if not lexemes:
         raise ExpressionError("the expression is empty")
-    count, at = len(tokens), 0
-    tokens += [("end", "")] * 3
+    count, at = len(lexemes), 0
+    lexemes += [("end", "")] * 3
     written: list[str] = []
     paths: dict[Path, int] = {}
     closers: list[str] = []
     item_names: list[str | None] = []
     while at < count:
-        (kind, text), following = tokens[at], tokens[at + 1]
-        after_value = at > 0 and _ends_value(*tokens[at - 1])
+        (kind, text), following = lexemes[at], lexemes[at + 1]
+        after_value = at > 0 and _ends_value(*lexemes[at - 1])
         if text == "(":
-            item_names.append(following[1] if tokens[at - 1][1] in _LOOPS else None)
+            item_names.append(following[1] if lexemes[at - 1][1] in LOOPS else None)
         elif text == ")" and item_names:
             item_names.pop()
         if text in ROOTS and text not in item_names:
-            path, at = _read_path(tokens, at)
+            path, at = _read_path(lexemes, at)
             written.append(f"_{paths.setdefault(path, len(paths))}")
             continue
         if text == "." and following[0] == "name":
-            written.append(_member(following[1], tokens[at + 2][1] == "(", tokens[at + 3][1]))
+            written.append(_member(following[1], lexemes[at + 2][1] == "(", lexemes[at + 3][1]))
             at += 1
         elif text == "[":
             written.append("._field(" if after_value else "[")
             closers.append(")" if after_value else "]")
         elif text == "]" and closers:
             written.append(closers.pop())
+        elif text == "anniversary" and following[1] == "(":
+            # It reads the present, and whoever asks what an expression reads must see that.
+            written.append(f"anniversary ( _{paths.setdefault(('now',), len(paths))} ,")
+            item_names.append(None)
+            at += 1
         elif text == "has" and following[1] == "(":
             raise ExpressionError("has() is not available, since an absent field reads as null: write x != null")
         else:
-            written.append(_plain(kind, text))
+            written.append(_ordinary(kind, text))
         at += 1
     return Parsed(" ".join(written), tuple(paths), tuple(dotted(path) for path in paths))
 
@@ -114,11 +121,11 @@ def _ends_value(kind: str, text: str) -> bool:
     return text in (")", "]", "}") or (kind != "sign" and text != "in")
 
 
-def _read_path(tokens: list[tuple[str, str]], at: int) -> tuple[Path, int]:
-    path: list[str | int] = [tokens[at][1]]
+def _read_path(lexemes: list[Lexeme], at: int) -> tuple[Path, int]:
+    path: list[str | int] = [lexemes[at][1]]
     at += 1
     while path[0] in DATA_ROOTS:
-        (_, first), (kind, second), (_, third) = tokens[at : at + 3]
+        (_, first), (kind, second), (_, third) = lexemes[at : at + 3]
         if first == "." and kind == "name" and third != "(":
             path.append(second.strip("`"))
             at += 2
@@ -133,14 +140,14 @@ def _read_path(tokens: list[tuple[str, str]], at: int) -> tuple[Path, int]:
 def _member(name: str, called: bool, first_argument: str) -> str:
     if not called:
         return f"._field({name.strip('`')!r})"
-    if name not in _LOOPS:
+    if name not in LOOPS:
         return f".{name}"
     if first_argument in ROOTS and first_argument not in EMPTY_RECORDS:
         raise ExpressionError(f"{first_argument} cannot name the items of {name}(): write a name such as item")
     return f"._ordered().{name}"
 
 
-def _plain(kind: str, text: str) -> str:
+def _ordinary(kind: str, text: str) -> str:
     if text in _INSTEAD:
         raise ExpressionError(f"{text} is not part of CEL: write {_INSTEAD[text]}")
     if kind == "sign" and (narrow := unicodedata.normalize("NFKC", text)) != text:

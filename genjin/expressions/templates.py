@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from genjin.errors import ExpressionError
-from genjin.expressions.evaluate import Scope, value_of
+from genjin.expressions.evaluate import value_of
+from genjin.expressions.evaluation import Evaluation, Scope, evaluate_replayably
 from genjin.expressions.inserts import OPENING, sole_insert, split
 from genjin.jsondata import to_text
 
@@ -15,17 +16,26 @@ _PAST_THE_HOST = re.compile(r"(?:[A-Za-z][\w+.-]*:)?//[^/?#]+[/?#]|(?!//)[^:/?#]
 
 def render(value: Any, scope: Scope, *, url: bool = False) -> Any:
     """A fresh copy of `value` with its inserts filled in. With `url`, they are percent-encoded."""
+    return evaluate_replayably(scope, lambda evaluation: _rendered(value, evaluation, url=url))
+
+
+def _rendered(value: Any, evaluation: Evaluation, *, url: bool) -> Any:
     if isinstance(value, dict):
-        return {key: render(item, scope, url=url) for key, item in value.items()}
+        return {key: _rendered(item, evaluation, url=url) for key, item in value.items()}
     if isinstance(value, list):
-        return [render(item, scope, url=url) for item in value]
+        return [_rendered(item, evaluation, url=url) for item in value]
     if not isinstance(value, str) or OPENING not in value:
         return value
     parts = split(value)
     if (source := sole_insert(parts)) is not None:
-        return value_of(source, scope)
-    texts = [_as_text(part, scope) if number % 2 else part for number, part in enumerate(parts)]
-    return _as_url(texts) if url else "".join(texts)
+        return value_of(source, evaluation)
+    texts = [_as_text(part, evaluation) if number % 2 else part for number, part in enumerate(parts)]
+    text = "".join(texts)
+    if not url:
+        return text
+    encoded = _as_url(texts)
+    evaluation.count_inserted(len(encoded) - len(text))
+    return encoded
 
 
 def require_fixed_host(before_first_insert: str) -> None:
@@ -36,10 +46,10 @@ def require_fixed_host(before_first_insert: str) -> None:
         )
 
 
-def _as_text(source: str, scope: Scope) -> str:
-    value = value_of(source, scope)
+def _as_text(source: str, evaluation: Evaluation) -> str:
+    value = value_of(source, evaluation)
     if value is None:
-        raise ExpressionError(f"`{source}` is null, and cannot be put in text: write x != null ? x : 'a default'")
+        raise ExpressionError(f"`{source}` is null, and cannot be put in text: write default(x, 'another text')")
     if isinstance(value, float):
         # Fifteen digits drop the binary noise of 99.0 * 0.9, which no customer should read.
         return str(int(value)) if value.is_integer() else format(Decimal(f"{value:.15g}"), "f")

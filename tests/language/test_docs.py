@@ -53,7 +53,7 @@ def test_the_references_expressions_give_what_it_says():
     scope = Scope(ctx={}, trigger={}, started_at=monday, now=monday, zone="Asia/Shanghai")
     rows = dict(re.findall(r"^\| `(.*\(.*\))` \| `(.*)` \|$", REFERENCE, re.MULTILINE))
     assert rows
-    assert {source: render("${{ " + source + " }}", scope) for source in rows} == rows
+    assert {source: render(" ${{ " + source + " }}", scope).strip() for source in rows} == rows
     assert render("${{ '${{' }}", scope) == "${{"
 
 

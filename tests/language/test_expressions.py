@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 
 from genjin.errors import ExpressionError
 from genjin.expressions import Scope, condition, moment, render
+from genjin.expressions.evaluation import Evaluation
+from genjin.expressions.templates import _rendered
 
 MONDAY_TEN = 1_803_866_400_000  # 2027-03-01 10:00 in Shanghai
 HOUR = 3_600_000
@@ -83,6 +86,8 @@ def test_a_long_value_is_cut_short_for_the_trace():
         ("ctx.tier.upperAscii()", "BASIC"),
         ("trigger.id < 7.5", True),
         ("size('你好')", 2),
+        ("['a'].exists(type, type(type) == string)", True),
+        ("[[1, 2]].map(x, x.map(x, x + 1) + x)", [[2, 3, 1, 2]]),
     ],
 )
 def test_reading_values(source, expected):
@@ -131,6 +136,7 @@ def test_until_takes_a_time_or_anything_that_time_reads():
         ("triger.id == 1", "did you mean trigger"),
         ("event.x == 1", "no event here"),
         ("now - startedAt > duration('3d')", r"span\('3d'\)"),
+        ("ctx.missing.all(x, true)", "a loop does not work on null: test"),
         ("ctx.n / 0 == 1", "divide by zero"),
         ("ctx.many.all(a, ctx.many.all(b, true))", "limit"),
     ],
@@ -138,6 +144,127 @@ def test_until_takes_a_time_or_anything_that_time_reads():
 def test_a_condition_that_cannot_be_evaluated_is_an_error_and_never_false(source, advice):
     with pytest.raises(ExpressionError, match=advice):
         condition(source, scope(n=42, many=list(range(200))))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "ctx.spent > ctx.threshold",
+        "ctx.spent <= '580'",
+        "true && (ctx.spent) + '' >= ctx.threshold == true",
+        "[ctx.spent].exists(x, x < ctx.threshold)",
+        "' -1e3' < '１，２００.50'",
+    ],
+)
+def test_ordering_two_numbers_that_are_text_is_an_error_that_names_the_fix(source):
+    with pytest.raises(ExpressionError, match=r"double\(x\)"):
+        condition(source, scope(spent="9.00", threshold="580.00"))
+
+
+def test_other_texts_are_ordered_by_letter():
+    assert value("['2027-03-01' < '2027-03-02', '9' < 'a', double('9.00') > double('580.00')]") == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("ctx.r.body.blocked == true", "ctx.r.body is text, .* no field blocked: .*responseType: json"),
+        ("ctx.r.body.blocked", "ctx.r.body is text"),
+        ("ctx.r.body[0] == null", "ctx.r.body is text"),
+        ("ctx.r.body[ctx.name] == true", "is text"),
+        ("[ctx.r].exists(r, r.body.blocked == true)", "is text"),
+        ("ctx.r.status.code == 200", "ctx.r.status is a whole number"),
+        ("ctx.items.length == 0", "ctx.items is a list, .* no field length"),
+    ],
+)
+def test_a_field_of_a_value_that_has_no_fields_is_an_error(source, advice):
+    with pytest.raises(ExpressionError, match=advice):
+        condition(source, scope(r={"status": 200, "body": '{"blocked":true}'}, name="blocked", items=[1]))
+
+
+def test_a_field_of_text_is_no_error_where_it_is_not_needed():
+    given = {"r": {"status": 500, "body": "Internal Server Error"}, "none": [], "blank": ""}
+    assert value("ctx.r.status == 200 && ctx.r.body.blocked == true", **given) is False
+    assert value("type(ctx.r.body) == map ? ctx.r.body.items.map(x, x) : []", **given) == []
+    assert value("[ctx.none.name, ctx.blank.name]", **given) == [None, None]
+
+
+@pytest.mark.parametrize("source", ["'VIP' in null", "'VIP' in ctx.tags", "'VIP' in ctx.text"])
+def test_in_says_what_it_needs(source):
+    with pytest.raises(ExpressionError, match="in needs a list or a map"):
+        condition(source, scope(text="VIP"))
+
+
+def test_default_replaces_only_null_and_what_is_empty():
+    given = {"items": [None, "", [], {}, 0, False, "小明", [None]]}
+    assert value("ctx.items.map(x, default(x, '朋友'))", **given) == [*["朋友"] * 4, 0, False, "小明", [None]]
+    assert value("default(customer.name, '朋友') + '你好'") == "朋友你好"
+    assert value("default(ctx.due, now) + span('1h')") == "2027-03-01T12:00:00+08:00"
+
+
+@pytest.mark.parametrize(
+    ("date", "today", "expected"),
+    [
+        ("1990-03-01", "2027-03-01 00:00", True),
+        ("1990年3月1日", "2027-03-01 23:59", True),
+        ("1990-03-01", "2027-02-28 23:59", False),
+        ("1990-02-28T16:00:00Z", "2027-03-01 10:00", True),
+        (77385600000, "2027-06-15 10:00", True),
+        (2217600000, "2027-01-27 10:00", True),
+        ("1992-02-29", "2027-02-28 10:00", True),
+        ("1992-02-29", "2027-03-01 10:00", False),
+        ("1992-02-29", "2028-02-28 10:00", False),
+        ("1992-02-29", "2028-02-29 10:00", True),
+        (None, "2027-03-01 10:00", False),
+        ("", "2027-03-01 10:00", False),
+    ],
+)
+def test_an_anniversary_is_a_day_in_the_workspaces_zone(date, today, expected):
+    given = replace(scope(date=date), now=moment("ctx.today", scope(today=today)))
+    assert condition("anniversary(ctx.date)", given)[0] is expected
+    assert condition("[ctx.date].exists(date, anniversary(date))", given)[0] is expected
+
+
+OLD_RESULTS = {
+    "'9.00' > ctx.threshold": True,
+    "ctx.text.blocked": None,
+    "[ctx.text].map(x, x.blocked)": [None],
+    "strftime(77385600000, '%Y')": "4422",
+    "size(ctx.large.replace('x', ctx.large))": 36_000_000,
+    "[ctx.large].map(x, x.replace('x', x.substring(5800)))": ["x" * 1_200_000],
+    "[1].map(x, type(x)) == [int]": True,
+}
+
+
+def replayed(asked, answer):
+    given = scope(threshold="580.00", text="{}", large="x" * 6000, born=77385600000)
+    return replace(given, patched=lambda change: asked.append(change) or answer)
+
+
+@pytest.mark.parametrize("source", OLD_RESULTS)
+def test_a_replay_of_an_older_history_keeps_its_result(source):
+    asked, text = [], "${{ " + source + " }}"
+    assert render(text, replayed(asked, False)) == OLD_RESULTS[source]
+    with suppress(ExpressionError):
+        assert render(text, replayed(asked, True)) != OLD_RESULTS[source]
+    assert asked == ["safer-expressions"] * 2
+
+
+def test_a_replay_keeps_the_result_of_a_condition_and_the_time_of_an_until():
+    assert condition("ctx.text.blocked == true", replayed([], False)) == (False, {"ctx.text.blocked": None})
+    assert moment("ctx.born", replayed([], False)) == 77385600000 * 1000
+    assert moment("ctx.born", replayed([], True)) == 77385600000
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["'a' < ctx.threshold", "false && ctx.text.blocked", "time(1803866400000)", "ctx.large.replace('x', 'y')", "1 / 0"],
+)
+def test_no_patch_is_asked_for_where_the_result_is_as_it_was(source):
+    asked = []
+    with suppress(ExpressionError):
+        render("${{ " + source + " }}", replayed(asked, True))
+    assert asked == []
 
 
 def test_inserts_in_text():
@@ -220,6 +347,40 @@ PIECES = (
 def test_any_source_gives_json_or_an_expression_error(pieces, data):
     with suppress(ExpressionError):
         json.dumps(value(" ".join(pieces), x=data), allow_nan=False)
+
+
+LEAVES = "ctx.x ctx.y ctx.x.a x y 1 2 2.5 'a' 'a,b' '7' null true false now [1,2] ['a','b'] {'a':1}"
+FORMS = [
+    *(f"% {sign} %" for sign in ("+", "/", "<", ">=", "==", "in", "&&", "||")),
+    *(f"dyn(%).{loop}({item}, %)" for loop in ("map", "filter", "all", "exists", "exists_one") for item in "xy"),
+    *(f"%.{method}(%)" for method in ("contains", "split", "indexOf", "matches", "join")),
+    *("dyn(%)", "!%", "[%, %]", "{'a': %}", "%[%]", "%.a", "size(%)", "% ? % : %", "%.replace(%, %)"),
+    *("%.map(x, %, %)", "'[%s]'.format([%])".replace("%s", "\\x25s"), "strings.quote(%)", "matches(%, %)"),
+]
+
+
+def random_source(dice, depth):
+    if depth == 0 or dice.random() < 0.2:
+        return dice.choice(LEAVES.split())
+    first, *rest = dice.choice(FORMS).split("%")
+    return first + "".join(random_source(dice, depth - 1) + text for text in rest)
+
+
+def test_metering_changes_no_result():
+    """A replay must get what the library alone gave, unless it is asked about the patch."""
+    dice, compared = random.Random(1), 0
+    for _ in range(4000):
+        text, asked = "${{ " + random_source(dice, 3) + " }}", []
+        given = scope(x=dice.choice([{"a": [1, "a"]}, [0, 1], "a"]), y=dice.choice([None, 1, "b", ["a"], True]))
+        given = replace(given, patched=lambda change, asked=asked: asked.append(change) or True)
+        new = old = "failed"
+        with suppress(ExpressionError):
+            new = render(text, given)
+        with suppress(ExpressionError):
+            old = _rendered(text, Evaluation(given, old_rules=True), url=False)
+        assert asked or json.dumps(new) == json.dumps(old), text
+        compared += new != "failed"
+    assert compared > 600
 
 
 def test_threads_in_different_zones_do_not_disturb_each_other():
