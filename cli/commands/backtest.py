@@ -1,6 +1,7 @@
 """Replay recorded events through a draft and the live version, and show who would get something different.
 
-Nothing is sent, and nothing is stored.
+Nothing is sent, and nothing is stored. The exit status is 1 if the run is inconclusive: it found no difference, but
+could not try what the draft changes.
 """
 
 from itertools import zip_longest
@@ -19,9 +20,8 @@ from engine.reports.backtest import backtest
 from genjin.actions.contract import FROM_TRIGGER
 from genjin.durations import parse_duration
 from genjin.jsondata import JsonObject
+from genjin.language.problems import listed
 from genjin.simulator.backtest import CHANGES
-
-_SECONDS_BETWEEN_LINES = 2
 
 
 def command(
@@ -59,6 +59,8 @@ def command(
         print_json(report)
     else:
         _print(report)
+    if report["inconclusive"]:
+        raise typer.Exit(1)
 
 
 def _print(report: JsonObject) -> None:
@@ -70,6 +72,8 @@ def _print(report: JsonObject) -> None:
         return
     if not report["events"]:
         say(f"The inbox holds no event that concerns {', '.join(report['flows'])}, so there is nothing to compare.")
+        if report["inconclusive"]:
+            say("The run is inconclusive.")
         return
     period = f"from {_clock(report['from'])} to {_clock(report['to'])}"
     say(f"Replayed {counted(report['events'], 'event')} {period} through {', '.join(report['flows'])}.\n")
@@ -78,13 +82,20 @@ def _print(report: JsonObject) -> None:
         for error in report[side]["errors"]:
             say(f"Failed in {side} ({error['count']}): {one_line(error['error'])}")
     changes = {kind: change for kind, change in report["changes"].items() if change["instances"]}
-    if not changes:
+    untried = one_line(listed(report["untried"]))
+    if report["inconclusive"]:
+        cause = f"no instance tried the change to {untried}" if untried else "every instance failed"
+        say(f"\nThe run is inconclusive: {cause}.")
+        say("If that depends on what an action returns, give the result with --results.")
+    elif not changes:
         say("\nNobody would get anything different.")
     for kind, change in changes.items():
         whose = f" ({counted(change['customers'], 'customer')})" if change["customers"] else ""
         say(f"\n{counted(change['instances'], 'instance')}{whose} {CHANGES[kind]}")
         for example in change["examples"]:
             _print_example(example)
+    if changes and untried:
+        say(f"\nNot tried by any instance, so there may be more differences: {untried}")
     say("\nAssumed:")
     for assumption in report["assumptions"]:
         say(f"  - {one_line(assumption)}")
@@ -101,10 +112,10 @@ def _print_totals(live: JsonObject, draft: JsonObject) -> None:
 def _print_example(example: JsonObject) -> None:
     say(f"  {one_line(example['instance'])}")
     rows: list[tuple[object, ...]] = [
-        (label, _clock(deed["at"]), deed["step"], deed["action"], _content(deed["with"]))
+        (label, _clock(action["at"]), action["step"], action["action"], _content(action["with"]))
         for old, new in zip_longest(example["live"], example["draft"])
-        for label, deed in ([("both", old)] if old == new else [("live", old), ("draft", new)])
-        if deed
+        for label, action in ([("both", old)] if old == new else [("live", old), ("draft", new)])
+        if action
     ]
     print_table((), rows or [("no action",)], indent="    ")
 

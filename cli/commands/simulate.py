@@ -60,7 +60,7 @@ def command(
             note(f"{entry.id} is still at {entry.machine.state.step} after {test.run_for}.")
     made_up = data is None and not (paths and is_test_file(paths[0]))
     if made_up and (record.refusals or any(entry.machine.state.status == "failed" for entry in record.entries)):
-        note("The trigger had only made-up ids, and actions gave empty results. Add --data, or write a test.")
+        note("The trigger had only made-up ids, and actions gave sample results. Add --data, or write a test.")
 
 
 def _written_case(file: Path, name: str) -> Case:

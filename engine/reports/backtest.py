@@ -1,4 +1,4 @@
-"""`genjin backtest`: the recorded inbox through the live flows and through a draft. It writes and sends nothing."""
+"""`genjin backtest`: replays the inbox through the live flows and through a draft. It stores and sends nothing."""
 
 import pickle
 import tempfile
@@ -14,12 +14,21 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
+from genjin.actions.internal import EMIT
 from genjin.check import load_flows
-from genjin.durations import format_duration
+from genjin.durations import SECOND, format_duration
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Definition, Flow
-from genjin.simulator.backtest import CHANGES, Deed, Tally, concerned, deeds_of, differences
+from genjin.simulator.backtest import (
+    CHANGES,
+    AcceptedAction,
+    SideObserver,
+    actions_by_instance,
+    affected_flows,
+    differences,
+)
+from genjin.simulator.coverage import changed_steps
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.runner import Runner
 from genjin.simulator.suite import read_results
@@ -29,14 +38,14 @@ from genjin.times import format_time
 ItemT = TypeVar("ItemT")
 
 Progress = Callable[[str, int, int | None], None]
-"""Told the stage, how much of it is done, and of how much."""
+"""Called with the name of a stage, the amount that is done, and the total if that is known."""
 
 _BATCH = 1000
 _CLOCK_STEPS = 100
-_MOST_DEEDS_SHOWN = 50
+_MOST_ACTIONS_SHOWN = 50
 
 
-class _Spool(Generic[ItemT]):
+class _ListOnDisk(Generic[ItemT]):
     """A list on disk, in a file that has no name and that only this process reads."""
 
     def __init__(self) -> None:
@@ -62,9 +71,9 @@ class _Spool(Generic[ItemT]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Recording:
-    events: _Spool[Event]
+    events: _ListOnDisk[Event]
     earliest_trigger: Sequence[int]
-    """For each event, when the earliest trigger from there on happened. Nothing before that can matter again."""
+    """For each event, the time of the earliest trigger that is still to come. Older events can be forgotten."""
     first: int
     last: int
 
@@ -85,31 +94,42 @@ async def backtest(
     live = dict((await services.get(Catalog).of(workspace)).flows)
     drafts = {each.flow.name: each.flow for each in load_flows(texts, others=live)}
     sides = {"live": live, "draft": live | drafts}
-    names = concerned(live, sides["draft"], set(drafts), capped=settings.message_cap is not None)
+    names = affected_flows(live, sides["draft"], set(drafts), capped=settings.message_cap is not None)
     definitions = {
         side: [Definition.of(flow, flows) for name, flow in flows.items() if name in names and flow.trigger]
         for side, flows in sides.items()
     }
     results = read_results(*results_file, [*live.values(), *drafts.values()]) if results_file else {}
-    with closing(_Spool[Event]()) as events, closing(_Spool[Deed]()) as old, closing(_Spool[Deed]()) as new:
+    with (
+        closing(_ListOnDisk[Event]()) as events,
+        closing(_ListOnDisk[AcceptedAction]()) as old,
+        closing(_ListOnDisk[AcceptedAction]()) as new,
+    ):
         everything = [*definitions["live"], *definitions["draft"]]
         recording = await _record(services, workspace, since, everything, events, progress)
-        deeds = {"live": old, "draft": new}
-        tallies = {side: Tally(deeds[side].append) for side in sides}
-        for side, tally in tallies.items():
+        accepted = {"live": old, "draft": new}
+        changed = changed_steps(live, drafts)
+        observers = {side: SideObserver(accepted[side].append, changed[side]) for side in sides}
+        for side, observer in observers.items():
             replay = _Replay(side, workspace, settings, results, progress)
-            replay.run(recording, definitions[side], tally, run_for)
-        changes = _changes(tallies, deeds, examples, settings)
+            replay.run(recording, definitions[side], observer, run_for)
+        changes = _changes(observers, accepted, examples, settings)
     count = len(recording.earliest_trigger)
+    untried = sorted(name for observer in observers.values() for name in observer.untried.names())
+    is_edited = any(name not in live or live[name].fingerprint() != drafts[name].fingerprint() for name in drafts)
+    could_hide_a_difference = bool(untried) or not count or observers["draft"].everything_failed
+    found_none = not any(change["instances"] for change in changes.values())
     return {
         "drafts": [{"flow": name, "liveVersion": live[name].version if name in live else None} for name in drafts],
         "flows": sorted(names),
         "events": count,
         "from": format_time(recording.first, settings.zone) if count else None,
         "to": format_time(recording.last, settings.zone) if count else None,
-        **{side: tally.totals() for side, tally in tallies.items()},
+        **{side: observer.totals() for side, observer in observers.items()},
         "changes": changes,
-        "assumptions": _assumptions(tallies, everything, results, run_for),
+        "untried": untried,
+        "inconclusive": bool(names) and is_edited and found_none and could_hide_a_difference,
+        "assumptions": _assumptions(observers, everything, results, run_for),
     }
 
 
@@ -118,7 +138,7 @@ async def _record(
     workspace: str,
     since: int | None,
     definitions: Sequence[Definition],
-    events: _Spool[Event],
+    events: _ListOnDisk[Event],
     progress: Progress,
 ) -> _Recording:
     """Read the inbox once, so that both sides see the same events however many arrive meanwhile."""
@@ -150,16 +170,18 @@ class _Replay:
     results: Mapping[str, Sequence[Result]]
     progress: Progress
 
-    def run(self, recording: _Recording, definitions: Sequence[Definition], tally: Tally, run_for: int) -> None:
+    def run(
+        self, recording: _Recording, definitions: Sequence[Definition], observer: SideObserver, run_for: int
+    ) -> None:
         inbox = MemoryInbox(self.workspace, types=_listened(definitions))
         world = World(zone=self.settings.timezone, cap=self.settings.message_cap, results=self.results)
-        runner = Runner(start=recording.first, world=world, observer=tally, inbox=inbox, packed=True, emits=False)
+        runner = Runner(start=recording.first, world=world, observer=observer, inbox=inbox, packed=True, emits=False)
         flows: dict[str, Flow] = {name: flow for each in definitions for name, flow in each.flows.items()}
         for flow in flows.values():
             runner.publish(flow)
         total = len(recording.earliest_trigger)
         for done, (event, earliest) in enumerate(zip(recording.events, recording.earliest_trigger, strict=True), 1):
-            inbox.forget_before(earliest - earliest % 1000)
+            inbox.forget_before(earliest - earliest % SECOND)
             runner.run_to(event.stored)
             runner.send(event)
             if done % _BATCH == 0 or done == total:
@@ -170,12 +192,15 @@ class _Replay:
 
 
 def _changes(
-    tallies: Mapping[str, Tally], deeds: Mapping[str, _Spool[Deed]], examples: int, settings: WorkspaceSettings
+    observers: Mapping[str, SideObserver],
+    accepted: Mapping[str, _ListOnDisk[AcceptedAction]],
+    examples: int,
+    settings: WorkspaceSettings,
 ) -> JsonObject:
-    live, draft = tallies["live"].footprints, tallies["draft"].footprints
+    live, draft = observers["live"].instances, observers["draft"].instances
     found = differences(live, draft)
     chosen = [instance for instances in found.values() for instance in instances[:examples]]
-    shown = {side: deeds_of(chosen, deeds[side]) for side in tallies}
+    shown = {side: actions_by_instance(chosen, accepted[side]) for side in observers}
 
     def customer(instance: str) -> str | None:
         return (draft.get(instance) or live[instance]).customer
@@ -183,13 +208,13 @@ def _changes(
     def example(instance: str) -> JsonObject:
         old, new = shown["live"][instance], shown["draft"][instance]
         alike = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-        skipped = max(0, (min(len(old), len(new)) if alike is None else alike) - _MOST_DEEDS_SHOWN // 2)
+        skipped = max(0, (min(len(old), len(new)) if alike is None else alike) - _MOST_ACTIONS_SHOWN // 2)
         return {"instance": instance, "customerId": customer(instance)} | {
             side: [
                 {"at": format_time(at, settings.zone), "step": step, "action": action, "with": arguments}
-                for _, at, step, action, arguments in shown[side][instance][skipped : skipped + _MOST_DEEDS_SHOWN]
+                for _, at, step, action, arguments in shown[side][instance][skipped : skipped + _MOST_ACTIONS_SHOWN]
             ]
-            for side in tallies
+            for side in observers
         }
 
     return {
@@ -203,11 +228,14 @@ def _changes(
 
 
 def _assumptions(
-    tallies: Mapping[str, Tally], definitions: Sequence[Definition], results: Mapping[str, object], run_for: int
+    observers: Mapping[str, SideObserver],
+    definitions: Sequence[Definition],
+    results: Mapping[str, object],
+    run_for: int,
 ) -> list[str]:
-    assumed = tallies["live"].assumed | tallies["draft"].assumed
+    assumed = observers["live"].assumed | observers["draft"].assumed
     steps = (step for each in definitions for flow in each.flows.values() for step in flow.by_id.values())
-    emits = any(getattr(step, "action", None) == "emit" for step in steps)
+    emits = any(getattr(step, "action", None) == EMIT.name for step in steps)
     return [
         *([f"These steps gave the results in your file: {', '.join(results)}."] if results else []),
         f"Every {'other ' if results else ''}action succeeded at once, and each employee sent their task at once.",

@@ -1,4 +1,4 @@
-"""Recorded events through two sets of flows, and who would notice the difference."""
+"""Compares what two sets of flows do with the same recorded events, to find who would notice the difference."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +10,7 @@ from genjin.jsondata import JsonObject, to_text
 from genjin.language.definition import Definition, Flow
 from genjin.machine.outcomes import Accepted
 from genjin.routing import Refusal
+from genjin.simulator.coverage import UntriedSteps
 from genjin.simulator.entry import Entry
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.usual_results import usual_result
@@ -26,13 +27,13 @@ CHANGES = {
 
 _MOST_REASONS = 100
 
-Deed = tuple[str, int, str, str, JsonObject]
+AcceptedAction = tuple[str, int, str, str, JsonObject]
 """An accepted action: its instance, time, step, action and arguments."""
 
 
 @dataclass(slots=True)
-class Footprint:
-    """What one instance did over all its entries, as running hashes, since its messages may be many and long."""
+class InstanceSummary:
+    """What one instance did over all its entries. Only hashes are kept, since its messages may be many and long."""
 
     customer: str | None
     wording: int = 0
@@ -41,20 +42,25 @@ class Footprint:
 
 
 @dataclass(slots=True)
-class Tally(Observer):
-    keep: Callable[[Deed], None]
-    footprints: dict[str, Footprint] = field(default_factory=dict)
+class SideObserver(Observer):
+    """Adds up what happens on one side of a backtest: the live flows, or the flows with the draft in place."""
+
+    keep: Callable[[AcceptedAction], None]
+    untried: UntriedSteps
+    instances: dict[str, InstanceSummary] = field(default_factory=dict)
     entries: int = 0
     messages: int = 0
     ends: Counter[str] = field(default_factory=Counter)
     refusals: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     assumed: dict[tuple[str, str], str] = field(default_factory=dict)
-    """What was taken for the result of each step whose result matters."""
+    """For each step whose result matters, what the simulation assumed that result to be."""
 
     def started(self, entry: Entry) -> None:
         self.entries += 1
-        self.footprints.setdefault(entry.id, Footprint(key_text(entry.machine.state.trigger.data.get("customerId"))))
+        self.instances.setdefault(
+            entry.id, InstanceSummary(key_text(entry.machine.state.trigger.data.get("customerId")))
+        )
 
     def refused(self, at: int, event: Event, refusal: Refusal) -> None:
         self.refusals[refusal.reason] += 1
@@ -64,23 +70,30 @@ class Tally(Observer):
     def attempted(self, entry: Entry, attempt: Attempt) -> None:
         if not isinstance(attempt.outcome, Accepted):
             return
-        footprint, what = self.footprints[entry.id], (attempt.action, _canonical(attempt.arguments))
+        summary, what = self.instances[entry.id], (attempt.action, _canonical(attempt.arguments))
         if traits(attempt.action).customer_message:
             self.messages += 1
-            footprint.wording = hash((footprint.wording, what))
-            footprint.timing = hash((footprint.timing, attempt.at))
+            summary.wording = hash((summary.wording, what))
+            summary.timing = hash((summary.timing, attempt.at))
         else:
-            footprint.actions = hash((footprint.actions, what, attempt.at))
+            summary.actions = hash((summary.actions, what, attempt.at))
+        self.untried.note_performed(attempt.effect.flow, attempt.effect.step)
         self.keep((entry.id, attempt.at, attempt.step, attempt.action, attempt.arguments))
         if (place := (attempt.effect.flow, attempt.effect.step)) not in self.assumed:
             self.assumed[place] = _assumption(entry.machine.step_of(attempt.effect), attempt)
 
     def rested(self, entry: Entry, trace: list[JsonObject]) -> None:
+        self.untried.note_progress(entry, trace)
         state = entry.machine.state
         if entry.machine.finished:
             self.ends[state.status] += 1
             if state.status == "failed":
                 self._count_error(f"{entry.definition.flow.name}, step {state.step}: {state.reason}")
+
+    @property
+    def everything_failed(self) -> bool:
+        """Whether there were failures, and no instance without one."""
+        return bool(self.errors) and self.ends["failed"] == self.entries
 
     def totals(self) -> JsonObject:
         running = self.entries - self.ends.total()
@@ -97,7 +110,9 @@ class Tally(Observer):
             self.errors[error] += 1
 
 
-def concerned(before: Mapping[str, Flow], after: Mapping[str, Flow], changed: set[str], *, capped: bool) -> set[str]:
+def affected_flows(
+    before: Mapping[str, Flow], after: Mapping[str, Flow], changed: set[str], *, capped: bool
+) -> set[str]:
     """The flows that the change can touch: its callers, their exclusion groups and, under a cap, all the others."""
     definitions = [Definition.of(flow, flows) for flows in (before, after) for flow in flows.values() if flow.trigger]
     names = {each.flow.name for each in definitions if capped or changed & each.flows.keys()}
@@ -107,7 +122,7 @@ def concerned(before: Mapping[str, Flow], after: Mapping[str, Flow], changed: se
     }
 
 
-def differences(live: Mapping[str, Footprint], draft: Mapping[str, Footprint]) -> dict[str, list[str]]:
+def differences(live: Mapping[str, InstanceSummary], draft: Mapping[str, InstanceSummary]) -> dict[str, list[str]]:
     """The instances under each of `CHANGES`. One that differs in several ways is under the first."""
     found: dict[str, list[str]] = {kind: [] for kind in CHANGES}
     found["leftOut"] = [instance for instance in live if instance not in draft]
@@ -123,11 +138,13 @@ def differences(live: Mapping[str, Footprint], draft: Mapping[str, Footprint]) -
     return found
 
 
-def deeds_of(instances: Iterable[str], deeds: Iterable[Deed]) -> dict[str, list[Deed]]:
-    found: dict[str, list[Deed]] = {instance: [] for instance in instances}
-    for deed in deeds if found else ():
-        if deed[0] in found:
-            found[deed[0]].append(deed)
+def actions_by_instance(
+    instances: Iterable[str], accepted: Iterable[AcceptedAction]
+) -> dict[str, list[AcceptedAction]]:
+    found: dict[str, list[AcceptedAction]] = {instance: [] for instance in instances}
+    for action in accepted if found else ():
+        if action[0] in found:
+            found[action[0]].append(action)
     return found
 
 

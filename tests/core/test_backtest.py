@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import uuid
 from urllib.parse import urlsplit
 
@@ -52,8 +53,10 @@ class Project:
     async def backtest(self, text, *options, name="f"):
         (self.folder / f"{name}.yaml").write_text(text, encoding="utf-8")
         status = await asyncio.to_thread(run, ["backtest", f"{name}.yaml", *options])
-        printed = self.capsys.readouterr()
-        return printed.err if status else json.loads(printed.out) if "--json" in options else printed.out
+        printed, self.status = self.capsys.readouterr(), status
+        if not printed.out:
+            return printed.err
+        return json.loads(printed.out) if "--json" in options else printed.out
 
     async def changes(self, text, *options, name="f"):
         changes = (await self.backtest(text, "--json", *options, name=name))["changes"]
@@ -96,7 +99,7 @@ async def test_the_report_has_examples_and_assumptions_and_nothing_is_stored(pro
     database = project.services.get(Mongo).database
 
     async def contents():
-        # Storing the history rings the routers' bell in the background.
+        # Storing the history wakes the routers in the background, through this collection.
         names = set(await database.list_collection_names()) - {"genjin_bell"}
         return {name: await database[name].find().to_list(None) for name in names}
 
@@ -147,9 +150,65 @@ async def test_a_saved_result_is_named_as_assumed_until_it_is_given(project):
         f"{{id: look, action: getCustomer, saveAs: who}}\n{send('vip', when='ctx.who.vip == true')}", trigger=TRIGGER
     )
     report = await project.backtest(draft, "--json")
-    assert (report["draft"]["messages"], report["assumptions"][1]) == (0, "f/look returned {}, saved as ctx.who.")
+    assert report["draft"]["messages"] == 0
+    assert re.fullmatch(r'f/look returned \{"name":"示例客户",.*\}, saved as ctx\.who\.', report["assumptions"][1])
     (project.folder / "results.yaml").write_text("results: {look: [{ok: {vip: true}}]}")
     assert (await project.backtest(draft, "--json", "--results", "results.yaml"))["draft"]["messages"] == 3
+
+
+def greeting(lookup, text, **more):
+    return flow(f"{{id: look, saveAs: c, {lookup}}}\n{send('offer', text, **more)}", trigger=TRIGGER)
+
+
+GET_CUSTOMER = "action: getCustomer"
+ASK_THE_SHOP = 'action: requestUrl, with: {url: "https://shop.example/me"}'
+
+
+async def test_a_message_that_uses_a_built_in_actions_result_is_compared(project):
+    await project.publish(f=greeting(GET_CUSTOMER, "${{ ctx.c.name }}: 99"))
+    changes = await project.changes(greeting(GET_CUSTOMER, "${{ ctx.c.name }}: 89"))
+    assert (changes, project.status) == ({"messages": ["silent", "talker", "leaver"]}, 0)
+
+
+@pytest.mark.parametrize(
+    "live",
+    [
+        greeting(ASK_THE_SHOP, "${{ ctx.c.body.name }}: 99"),
+        greeting(GET_CUSTOMER, "99", when="'VIP' in ctx.c.tags"),
+        greeting(ASK_THE_SHOP, "99", when="ctx.c.body.points > 5"),
+    ],
+    ids=["its insert fails", "it is skipped", "its condition fails"],
+)
+async def test_a_run_that_cannot_try_the_changed_step_is_inconclusive(project, live):
+    await project.publish(f=live)
+    printed = await project.backtest(live.replace("99", "89"))
+    assert (project.status, "Nobody would" in printed) == (1, False)
+    assert re.search("inconclusive.*f/offer", printed)
+    report = await project.backtest(live.replace("99", "89"), "--json")
+    assert (project.status, report["inconclusive"], report["untried"]) == (1, True, ["f/offer"])
+
+
+async def test_a_change_outside_the_steps_is_inconclusive_when_every_instance_fails_or_no_event_came(project):
+    live = greeting(ASK_THE_SHOP, "${{ ctx.c.body.name }}!")
+    await project.publish(f=live)
+    draft = live + '\nsendWindow: {hours: "09:00-10:00"}'
+    assert "inconclusive" in await project.backtest(draft)
+    assert "inconclusive" in await project.backtest(draft, "--since", "1h")
+    assert (await project.backtest(live, "--json"))["inconclusive"] is False
+
+
+async def test_a_changed_condition_is_tried_even_if_it_is_never_true(project):
+    await project.publish(f=greeting(GET_CUSTOMER, "99", when="trigger.score > 100"))
+    assert "Nobody would get" in await project.backtest(greeting(GET_CUSTOMER, "99", when="trigger.score > 200"))
+    assert project.status == 0
+
+
+async def test_an_untried_step_is_named_beside_the_differences(project):
+    draft = LIVE.replace("anything else?", "more?").replace(
+        "steps:", f"steps:\n  - {tell('never', when='trigger.score > 100')}"
+    )
+    assert "f/never" in (await project.backtest(draft)).partition("Not tried")[2]
+    assert project.status == 0
 
 
 async def test_an_invalid_draft_is_refused_with_its_line(project):

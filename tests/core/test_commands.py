@@ -131,6 +131,25 @@ def test_simulate_sends_a_made_up_customer_through_a_flow(genjin):
     assert 'notifyRobot (text="你好 ann"): accepted' in output
 
 
+@pytest.mark.parametrize(
+    ("action", "fields"),
+    [
+        ("getCustomer", "name type gender avatar unionId employees[0] tags remark mobiles addWay addedAt"),
+        ("sendText, with: {text: hi}, await: confirmed, timeout: 1d", "via messageId employeeId sentAt"),
+        ("notifyEmployee, with: {text: hi}", "sent[0] failed"),
+        ("transferCustomer, with: {to: wang}", "employeeId"),
+        ("emit, with: {type: b.started}", "id"),
+        ("createObject, with: {model: requisition}", "id"),
+        ("addParticipant, with: {model: requisition, objectId: o1, employeeIds: [li]}", "added[0]"),
+    ],
+)
+def test_a_built_in_action_gives_a_sample_with_its_real_fields(genjin, action, fields):
+    text = " ".join("${{ ctx.r." + name + " }}" for name in fields.split())
+    Path("g.yaml").write_text(flow(f"{{id: a, saveAs: r, action: {action}}}\n{tell('say', text)}"), encoding="utf-8")
+    [instance] = json.loads(genjin("simulate", "g.yaml", "--json")[1])["instances"]
+    assert instance["status"] == "completed", instance["reason"]
+
+
 def test_simulate_takes_later_events(genjin):
     report = json.loads(genjin("simulate", "f.yaml", "--event", "2h a.stopped", "--json")[1])
     assert [(each["status"], each["endedAt"]) for each in report["instances"]] == [("voided", "2h")]
