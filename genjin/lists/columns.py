@@ -17,8 +17,10 @@ from genjin.language.definition import Definition
 from genjin.language.outline import leaves
 from genjin.times import parse_time
 
-Kind = Literal["id", "text", "number", "flag", "time", "any"]
+Kind = Literal["id", "text", "number", "ordered", "flag", "time", "any"]
+"""`ordered` is compared by `<` or `>` with a value that only the running flow knows, such as another cell."""
 _Use = Kind | Literal["wording"]
+"""`wording` is inserted into a text."""
 
 _SPREADSHEET_FLAGS = {"true": True, "false": False, "истина": True, "ложь": False}
 _FLAGS = (
@@ -26,8 +28,12 @@ _FLAGS = (
     | dict.fromkeys(("1", "yes", "y", "是", "да"), True)
     | dict.fromkeys(("0", "no", "n", "否", "нет"), False)
 )
+# Spreadsheets and exports put one of these before a cell that would otherwise be read as a formula or a number.
+_ESCAPES = "'`"
+_ESCAPED = re.compile(r"['`](?:[-=+@](?:.*[^'`])?|\d[\d\s.,:/年月日XxEe+-]*)", re.DOTALL)
+_DATE_THAT_SORTS_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
-# Excel writes a number so, and drops digits, from twelve digits up.
+# Excel drops digits, and writes a power of ten, from twelve digits up. A smaller power has lost nothing.
 _SMALL_POWER = re.compile(r"\+(0?\d|10)$")
 _DAY_NUMBER = re.compile(r"\d{1,5}([.,]\d+)?")
 _FORMATTED = re.compile(r"\d+[.,]0+|\d{1,3}([, \xa0\u202f']\d{3})+([.,]0+)?|\d{1,3}(\.\d{3}){2,}")
@@ -49,15 +55,18 @@ class Column:
     """An expression in the flow reads it."""
 
     def value(self, cell: str) -> object:
+        cell = cell.lstrip(_ESCAPES) if self.kind == "id" or _ESCAPED.fullmatch(cell) else cell
         if self.kind == "id" or self.read:
-            if _ROUNDED.fullmatch(cell) and not (self.kind == "number" and _SMALL_POWER.search(cell)):
+            if _ROUNDED.fullmatch(cell) and not (self.kind in ("number", "ordered") and _SMALL_POWER.search(cell)):
                 raise self._bad(cell, "which Excel has rounded: format the column as Text, and fill it in again")
             if _FORMULA_ERROR.fullmatch(cell):
                 raise self._bad(cell, "which is a formula's error")
         match self.kind:
             case "id":
                 return self._id(cell)
-            case "number":
+            case "ordered" if _DATE_THAT_SORTS_AS_TEXT.fullmatch(cell):
+                return cell
+            case "number" | "ordered":
                 return self._number(cell)
             case "time":
                 self._require_time(cell)
@@ -65,7 +74,7 @@ class Column:
                 return _FLAGS[cell.casefold()]
             case "flag":
                 raise self._bad(cell, "and the flow needs TRUE or FALSE")
-            # Only a number that is written back the same, so that 007 and 12.50 stay so in a message.
+            # It is a number only if it would be written back the same, so that 007 and 12.50 stay so in a message.
             case "any" if number := _PLAIN_NUMBER.fullmatch(cell):
                 return int(cell) if number[1] else float(cell)
             case "any":
@@ -74,6 +83,8 @@ class Column:
 
     def _id(self, cell: str) -> str:
         limits.require_within(len(cell.encode()), limits.ID_BYTES, self.name)
+        if not cell:
+            raise InvalidInput(f"{self.name} is empty")
         if _FORMATTED.fullmatch(cell):
             raise self._bad(cell, "which is formatted as a number: format the column as Text")
         if not cell.isprintable() or (self.name in FROM_TRIGGER and re.search(r"[\s,;]", cell)):
@@ -129,6 +140,8 @@ def _kind(uses: set[_Use]) -> Kind:
     if "time" in uses:
         return "time"
     kinds = [kind for kind in _LITERALS if kind in uses]
+    if "ordered" in uses and not kinds:
+        return "ordered"
     return "text" if uses == {"wording"} else kinds[0] if len(kinds) == 1 else "any"
 
 
@@ -156,7 +169,7 @@ def _uses(definition: Definition) -> Iterator[tuple[str, _Use]]:
 
 
 def _compared_as(variable: str, cel: str, *, is_condition: bool) -> Kind:
-    if re.search(rf"\b(time|at|strftime)\s*\(\s*{variable}\s*[,)]", cel):
+    if re.search(rf"\b((time|at|strftime)\s*\(|anniversary \( _\d+ ,)\s*{variable}\s*[,)]", cel):
         return "time"
     operator = r"\s*(?:[=!]=|[<>]=?|[-+*/%]|\bin\s*\[)\s*"
     for kind, literal in _LITERALS.items():
@@ -164,5 +177,13 @@ def _compared_as(variable: str, cel: str, *, is_condition: bool) -> Kind:
             return kind
     if re.search(rf"{variable}\s*\.\s*(startsWith|endsWith|contains|matches)\b", cel):
         return "text"
+    if _is_beside(variable, "[-*/%]", cel) or re.search(rf"\b(double|int)\s*\(\s*{variable}\s*\)", cel):
+        return "number"
+    if _is_beside(variable, "[<>]=?", cel):
+        return "ordered"
     alone = re.search(rf"(^|&&|\|\||!)\s*{variable}\s*($|&&|\|\|)", cel)
     return "flag" if alone and is_condition else "any"
+
+
+def _is_beside(variable: str, operator: str, cel: str) -> bool:
+    return bool(re.search(rf"{variable}\s*{operator}|{operator}\s*{variable}(?!\s*\.)", cel))

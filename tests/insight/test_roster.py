@@ -76,6 +76,56 @@ def test_a_cell_means_what_the_flow_compares_it_with(column, cell, value):
     assert (data[column], type(data[column])) == (value, type(value))
 
 
+def read_for(condition, text):
+    flow = load_flows({"list.yaml": FLOW.replace("event.spent > 100", condition)}, others={})[0].flow
+    return [row.data for row in read_roster(text, columns_of(Definition(flow=flow))).rows]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "event.spent > event.threshold",
+        "(event.threshold <= trigger.spent)",
+        "event.spent - event.threshold > 0.0",
+        "double(event.spent) > double(event.threshold)",
+    ],
+)
+def test_cells_that_are_ordered_or_calculated_with_are_numbers(condition):
+    [data] = read_for(condition, 'customerId,name,spent,threshold\nc1,Li,9.00,"1,580.00"')
+    assert (data["spent"], data["threshold"]) == (9.0, 1580.0)
+
+
+def test_an_ordered_cell_that_is_no_number_is_refused_unless_it_is_a_date_that_sorts_as_text():
+    condition, header = "event.first < event.last", "customerId,name,first,last\n"
+    [data] = read_for(condition, header + "c1,Li,2027-03-09,2027-03-10 08:00")
+    assert (data["first"], data["last"]) == ("2027-03-09", "2027-03-10 08:00")
+    for cell in ("¥9", "2027/3/9"):
+        with pytest.raises(InvalidInput, match=r"line 2: first is .* a plain number"):
+            read_for(condition, header + f"c1,Li,{cell},5")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "value"),
+    [
+        ("customerId", "'+8613800000001", "+8613800000001"),
+        ("customerId", "'007", "007"),
+        ("customerId", "'wmAb12", "wmAb12"),
+        ("customerId", "`4200001234", "4200001234"),
+        ("spent", "'-5", -5),
+        ("visit", "'2027-03-01", "2027-03-01"),
+        ("name", "'=Li=", "=Li="),
+        ("name", "'@Li", "@Li"),
+        ("name", "'t Hooft", "'t Hooft"),
+        ("name", "'90s kid", "'90s kid"),
+        ("name", "'+1'", "'+1'"),
+    ],
+)
+def test_a_spreadsheets_escape_is_removed_and_a_real_apostrophe_stays(column, cell, value):
+    cells = {"customerId": "c1", "name": "Li"} | {column: cell}
+    [data] = read(f"{';'.join(cells)}\n{';'.join(cells.values())}")
+    assert data[column] == value
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
