@@ -1,6 +1,6 @@
 """OpenTelemetry, from its standard `OTEL_*` variables. With no endpoint set, it costs nothing.
 
-The trace's context is stored with the event and the instance's row, so one trace runs from a callback or a
+The trace's context is stored with the event and the instance's record, so one trace runs from a callback or a
 message to each outgoing call, however many days and processes lie between.
 """
 
@@ -27,13 +27,14 @@ def exporting(process: str) -> Iterator[None]:
         yield
         return
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    named = {} if os.environ.get("OTEL_SERVICE_NAME") else {"service.name": f"genjin-{process}"}
-    # Not the global provider: a library that traces by itself would record whole URLs, secrets included.
-    provider = TracerProvider(resource=Resource.create(named))
+    # The detector reads both OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES.
+    service = OTELResourceDetector().detect().attributes.get(SERVICE_NAME) or f"genjin-{process}"
+    # This is not made the global provider: a library that traces by itself would record URLs with secrets in them.
+    provider = TracerProvider(resource=Resource.create({SERVICE_NAME: service}))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     _tracer = provider.get_tracer("genjin")
     try:
