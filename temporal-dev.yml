@@ -29,6 +29,9 @@ services:
   mongo:
     image: mongo:8.3.7
     command: [--quiet, --wiredTigerCacheSizeGB=0.5]
+    environment:
+      # The image sets this to 0, and MongoDB 8 then refuses to start on Linux 6.19 or later.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
     ports:
       - 127.0.0.1:27017:27017
     volumes:

@@ -14,10 +14,10 @@ class DevFolder:
         self.path = project.absolute() / ".genjin"
         self.addresses_file = self.path / "dev.json"
         self.settings_file = self.path / "dev-settings.json"
-        """Laid over `genjin.toml` from the moment that the servers answer."""
+        """These settings override `genjin.toml` from the moment that the servers answer."""
 
     def supplied_settings(self) -> dict[str, Any] | None:
-        """None unless `genjin dev` runs here."""
+        """The settings that the dev stack supplies, or None if `genjin dev` is not running here."""
         try:
             supplied: dict[str, Any] = json.loads(self.settings_file.read_bytes())
         except FileNotFoundError:
@@ -30,13 +30,13 @@ class DevFolder:
         return supplied
 
     def secret_key(self) -> str:
-        """The same over restarts, since stored requests are sealed with it."""
+        """The key stays the same over restarts, since stored requests are sealed with it."""
         file = self.path / "secret-key"
         if not file.exists():
             write_private(file, secrets.token_hex(32))
         return file.read_text().strip()
 
-    def withdraw(self) -> None:
+    def remove_addresses(self) -> None:
         self.addresses_file.unlink(missing_ok=True)
         self.settings_file.unlink(missing_ok=True)
 
@@ -51,7 +51,7 @@ class DevFolder:
 
 
 def write_private(file: Path, text: str) -> None:
-    """For its owner alone, and never seen half written."""
+    """Write a file that only its owner can read, and that nobody sees half written."""
     draft = file.with_suffix(".draft")
     with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as writing:
         writing.write(text)

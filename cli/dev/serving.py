@@ -18,10 +18,11 @@ from cli.output import note, print_fields, say
 from cli.project import operator, run_with_services
 from cli.publishing import print_published
 from engine.operations import versions
+from genjin.durations import SECOND
 from genjin.errors import Conflict, InvalidInput, NotFound
 from genjin.language.problems import InvalidFile
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_INTERVAL = 250
 
 
 class Project:
@@ -37,9 +38,9 @@ class Project:
 
     def follow(self, stop: StopRequest) -> NoReturn:
         while True:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_POLL_INTERVAL / SECOND)
             stop.check()
-            self._session.revive()
+            self._session.restart_stopped()
             if self._settings_edits.settled():
                 self._reload_settings()
             if edited := self._flow_edits.settled():
@@ -59,7 +60,7 @@ class Project:
             say(f"Loaded {SETTINGS_FILE} again.")
 
     async def _publish(self, services: Services) -> None:
-        """A file with a mistake keeps its live version, and does not hold up the others."""
+        """A file with a mistake keeps its live version, and the other files are published all the same."""
         texts: dict[str, str] = {}
         for file in _flow_files():
             try:

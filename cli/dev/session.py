@@ -18,9 +18,10 @@ from cli.output import note
 from cli.sandbox.company import CORP_ID, app_settings
 from cli.stack.ports import LOOPBACK
 from cli.stack.process import ChildProcess
+from cli.stack.server import PROBE_TIMEOUT
 from cli.stack.servers import Stack
 from genjin.crm.messages import DEFAULT_WORKSPACE
-from genjin.durations import DAY
+from genjin.durations import DAY, SECOND
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, digest
 
@@ -40,7 +41,7 @@ class _Program:
         return f"http://{LOOPBACK}:{self.port}"
 
     def answers(self) -> bool:
-        connection = HTTPConnection(LOOPBACK, self.port, timeout=5)
+        connection = HTTPConnection(LOOPBACK, self.port, timeout=PROBE_TIMEOUT / SECOND)
         try:
             connection.request("GET", self.probe)
             return connection.getresponse().status == 200
@@ -79,8 +80,8 @@ class DevSession:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.enter_context(self.stack)
-            self.folder.withdraw()
-            cleanup.callback(self.folder.withdraw)
+            self.folder.remove_addresses()
+            cleanup.callback(self.folder.remove_addresses)
             cleanup.callback(self._stop_programs)
             cleanup.callback(self.folder.addresses_file.unlink, missing_ok=True)
             (self.folder.path / ".gitignore").write_text("*\n")
@@ -115,7 +116,7 @@ class DevSession:
             program.process.stop()
         self._start_programs()
 
-    def revive(self) -> None:
+    def restart_stopped(self) -> None:
         """Start again what has died, and raise if it does not come up."""
         servers = {"Temporal": self.stack.temporal, "MongoDB": self.stack.mongo, "RabbitMQ": self.stack.rabbit}
         dead = {name: server.log_file for name, server in servers.items() if server.pid is None}
@@ -174,12 +175,12 @@ class DevSession:
             for program in group:
                 program.process.start()
             for program in group:
-                program.process.wait_until(program.answers)
+                program.process.wait_until(program.answers, ports=[program.port])
 
     def _stop_programs(self) -> None:
-        with ExitStack() as each_in_turn:
+        with ExitStack() as stopping:
             for program in reversed(self._programs()):
-                each_in_turn.callback(program.process.stop)
+                stopping.callback(program.process.stop)
 
 
 def _app(workspace: str, url: str) -> JsonObject:

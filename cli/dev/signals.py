@@ -12,7 +12,7 @@ class StopRequest:
         self._asked = False
 
     def check(self) -> None:
-        """Python drops an exception raised inside a finaliser, so a loop asks as well."""
+        """Python drops an exception that is raised inside a finaliser, so a long loop must call this as well."""
         if self._asked:
             raise KeyboardInterrupt
 

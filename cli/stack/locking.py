@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def file_lock(path: Path, *, wait: bool) -> Iterator[None]:
-    """Hold `path` exclusively. Without `wait`, raise BlockingIOError when someone else holds it."""
+    """Lock `path`. Without `wait`, raise BlockingIOError if another process has the lock."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield

@@ -8,7 +8,7 @@ from genjin.errors import GenjinError
 
 LOOPBACK = "127.0.0.1"
 
-# Below the range given to outgoing connections, one of which could take a server's port while it is down.
+# These are below the range of outgoing connections, one of which could take a server's port while it is down.
 _SPARE_PORTS = range(20000, 32768)
 
 

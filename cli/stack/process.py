@@ -4,15 +4,19 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from adapters.clock import monotonic_ms
+from cli.stack.ports import is_free
+from genjin.durations import MINUTE, SECOND, format_duration
 from genjin.errors import GenjinError
 
 # `read` returns when the parent's end of the pipe closes, however the parent died.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 _TAIL_BYTES = 3000
+_POLL_INTERVAL = 100
 
 
 class ChildProcess:
@@ -47,7 +51,7 @@ class ChildProcess:
     def start(self) -> None:
         if self.running:
             return
-        self.kill()  # whatever a crashed run left behind
+        self.kill()  # A run that crashed may have left children behind.
         try:
             self.log_file.parent.mkdir(parents=True, exist_ok=True)
             with self.log_file.open("ab") as log:
@@ -71,17 +75,36 @@ class ChildProcess:
             start_new_session=True,
         )
 
-    def wait_until(self, ready: Callable[[], bool], *, timeout: float = 120) -> None:
-        """Poll `ready`, for which an OSError means "not yet". Fail as soon as the process exits."""
-        deadline = time.monotonic() + timeout
+    def wait_until(self, ready: Callable[[], bool], *, ports: Collection[int] = (), timeout: int = 2 * MINUTE) -> None:
+        """Poll `ready`, for which an OSError means "not yet". Fail as soon as the process exits.
+
+        `ready` is asked only once this process listens on `ports`, since another could have taken one and answer there.
+        """
+        deadline = monotonic_ms() + timeout
         while self.running:
             with suppress(OSError):
-                if ready() and self.running:
+                if self._listens_on(ports) and ready() and self.running:
                     return
-            if time.monotonic() > deadline:
-                raise self.failure(f"did not answer within {timeout:g} s")
-            time.sleep(0.1)
-        raise self.failure("exited while starting")
+            if monotonic_ms() > deadline:
+                raise self.failure(f"did not answer within {format_duration(timeout)}")
+            time.sleep(_POLL_INTERVAL / SECOND)
+        taken = [port for port in ports if not is_free(port)]
+        raise self.failure(
+            "exited while starting" + (f", and another process has its port {taken[0]}" if taken else "")
+        )
+
+    def _listens_on(self, ports: Collection[int]) -> bool:
+        """Its descendants count too, since a program on PATH may be a script that starts the real one."""
+        import psutil  # type: ignore[import-untyped]  # Every command loads this module, and few start a process.
+
+        missing = set(ports)
+        with suppress(psutil.Error):
+            if missing and self._process:
+                child = psutil.Process(self._process.pid)
+                for process in (child, *child.children(recursive=True)):
+                    connections = process.net_connections("tcp")
+                    missing -= {each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN}
+        return not missing
 
     def failure(self, what_happened: str) -> GenjinError:
         """An error that quotes the end of this run's log."""
@@ -90,13 +113,13 @@ class ChildProcess:
             tail = log.read().decode(errors="replace").strip()
         return GenjinError(f"{self.name} {what_happened}. The end of {self.log_file}:\n{tail}")
 
-    def stop(self, *, grace: float = 20) -> None:
-        """SIGTERM, then after `grace` seconds SIGKILL."""
+    def stop(self, *, grace: int = 20 * SECOND) -> None:
+        """Send SIGTERM, and SIGKILL if the process still runs after `grace`."""
         try:
             if self._process:
                 self._process.terminate()
                 with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(grace)
+                    self._process.wait(grace / SECOND)
         finally:
             self.kill()
 

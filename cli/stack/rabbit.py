@@ -8,7 +8,8 @@ from pathlib import Path
 from cli.stack.ports import LOOPBACK, Ports
 from cli.stack.process import ChildProcess
 from cli.stack.programs import Programs
-from cli.stack.server import Server
+from cli.stack.server import PROBE_TIMEOUT, Server
+from genjin.durations import SECOND
 from genjin.errors import GenjinError
 
 _AMQP_HEADER = b"AMQP\x00\x00\x09\x01"
@@ -30,7 +31,7 @@ class Rabbit(Server):
             if self._process and self._process.running:
                 # Erlang drops a SIGTERM that arrives early in its boot.
                 with suppress(GenjinError):
-                    self._process.wait_until(self._answers, timeout=10)
+                    self._process.wait_until(self._answers, ports=self._ports(), timeout=10 * SECOND)
             super().stop()
         finally:
             self.kill()
@@ -50,7 +51,7 @@ class Rabbit(Server):
         # The epmd that Erlang would start detaches, and outlives the node.
         self._epmd = ChildProcess("epmd", ["epmd"], log_file=self.directory / "epmd.log", env=env, cwd=self.directory)
         self._epmd.start()
-        self._epmd.wait_until(lambda: bool(_first_byte(self._epmd_port, _EPMD_NAMES_REQUEST)))
+        self._epmd.wait_until(lambda: bool(_first_byte(self._epmd_port, _EPMD_NAMES_REQUEST)), ports=[self._epmd_port])
         return ChildProcess("RabbitMQ", [program], log_file=self.log_file, env=env, cwd=self.directory)
 
     def _environment(self, program: Path) -> dict[str, str]:
@@ -82,11 +83,14 @@ class Rabbit(Server):
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",
         }
 
+    def _ports(self) -> list[int]:
+        return [self.port]
+
     def _answers(self) -> bool:
         return _first_byte(self.port, _AMQP_HEADER) == _AMQP_METHOD_FRAME
 
 
 def _first_byte(port: int, request: bytes) -> bytes:
-    with socket.create_connection((LOOPBACK, port), timeout=5) as connection:
+    with socket.create_connection((LOOPBACK, port), timeout=PROBE_TIMEOUT / SECOND) as connection:
         connection.sendall(request)
         return connection.recv(1)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from cli.stack.process import ChildProcess
 from cli.stack.programs import Programs
+from genjin.durations import SECOND
+
+PROBE_TIMEOUT = 5 * SECOND
 
 
 class Server(ABC):
@@ -18,7 +21,7 @@ class Server(ABC):
 
     @property
     def pid(self) -> int | None:
-        """None unless it is running."""
+        """The id of its process, or None if it is not running."""
         return self._process.pid if self._process else None
 
     def start(self) -> None:
@@ -36,7 +39,7 @@ class Server(ABC):
     def wait_until_ready(self) -> None:
         assert self._process, "launch() comes first"
         try:
-            self._process.wait_until(self._answers)
+            self._process.wait_until(self._answers, ports=self._ports())
         except BaseException:
             self.kill()
             raise
@@ -52,6 +55,10 @@ class Server(ABC):
     @abstractmethod
     def _prepare(self) -> ChildProcess:
         """Set up what the server needs, and return its process, not yet started."""
+
+    @abstractmethod
+    def _ports(self) -> list[int]:
+        """The ports that its clients use."""
 
     @abstractmethod
     def _answers(self) -> bool:

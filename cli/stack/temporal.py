@@ -8,7 +8,8 @@ from pathlib import Path
 from cli.stack.ports import LOOPBACK, Ports
 from cli.stack.process import ChildProcess
 from cli.stack.programs import Programs
-from cli.stack.server import Server
+from cli.stack.server import PROBE_TIMEOUT, Server
+from genjin.durations import SECOND
 
 
 class Temporal(Server):
@@ -37,12 +38,15 @@ class Temporal(Server):
             "--db-filename=temporal.db",
             "--sqlite-pragma=journal_mode=WAL",
             "--sqlite-pragma=synchronous=FULL",
-            # As on a production server. The dev server reads them from its database on every request.
+            # Cache the search attributes, as a production server does, and do not read them on every request.
             "--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false",
         ]
         # At Go's default the server spends much of its time collecting garbage.
         env = {"GOGC": "400", **os.environ}
         return ChildProcess("Temporal", command, log_file=self.log_file, env=env, cwd=self.directory)
+
+    def _ports(self) -> list[int]:
+        return [self.port, self.ui_port, self.http_port]
 
     def _answers(self) -> bool:
         # Only a server with its namespace and its history shard loaded can say that a workflow is missing.
@@ -51,7 +55,7 @@ class Temporal(Server):
 
 
 def _get(port: int, path: str) -> bytes:
-    with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
+    with closing(HTTPConnection(LOOPBACK, port, timeout=PROBE_TIMEOUT / SECOND)) as connection:
         try:
             connection.request("GET", path)
             return connection.getresponse().read()

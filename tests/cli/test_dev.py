@@ -5,6 +5,9 @@ import json
 import os
 import signal
 import sys
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -12,7 +15,10 @@ import psutil
 import pytest
 
 from cli.dev.changes import Changes
+from cli.dev.session import DevSession
 from cli.stack.process import ChildProcess
+from cli.stack.servers import Stack
+from genjin.errors import GenjinError
 from tests.cli.running import genjin
 from tests.support.waiting import eventually
 
@@ -118,6 +124,28 @@ async def test_ctrl_c_during_start_up_leaves_nothing_running(dev, tmp_path):
     dev.start()
     await eventually((tmp_path / ".genjin" / "rabbit" / "server.log").exists)
     await dev.stops_cleanly_on(signal.SIGINT)
+
+
+class AlwaysReady(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+
+def test_dev_is_not_ready_while_another_process_holds_the_bridges_port(flow_file, tmp_path, monkeypatch):
+    # Ports other than the usual ones, which someone else on this machine may be using.
+    monkeypatch.setattr("cli.dev.session.Stack", partial(Stack, usual_ports=False))
+    session = DevSession(tmp_path)
+    monkeypatch.setattr(session.stack, "start", lambda: None)
+    # With no servers the worker is never ready, and the bridge's port is what this test is about.
+    del session._engine[1:]
+    with HTTPServer(("127.0.0.1", session.bridge_port), AlwaysReady) as other:
+        threading.Thread(target=other.serve_forever).start()
+        try:
+            with pytest.raises(GenjinError, match=f"another process has its port {session.bridge_port}"), session:
+                pass
+        finally:
+            other.shutdown()
 
 
 def test_dev_refuses_to_mix_with_another_deployment(flow_file, monkeypatch):

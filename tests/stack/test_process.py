@@ -44,7 +44,7 @@ async def test_stop_kills_a_process_that_ignores_it_and_its_children(child):
     shell = psutil.Process(process.pid)
     (sleeper,) = shell.children()
 
-    process.stop(grace=0.1)
+    process.stop(grace=100)
 
     await eventually(lambda: not alive([shell, sleeper]))
 
@@ -74,8 +74,8 @@ def test_an_early_exit_quotes_the_log_of_this_run_only(child, tmp_path):
 
 
 def test_a_process_that_never_answers_is_reported(child):
-    with pytest.raises(GenjinError, match=r"did not answer within 0\.1 s"):
-        child("sleep", "600").wait_until(lambda: False, timeout=0.1)
+    with pytest.raises(GenjinError, match="did not answer within 100ms"):
+        child("sleep", "600").wait_until(lambda: False, timeout=100)
 
 
 def test_a_missing_program_is_named(child, tmp_path):

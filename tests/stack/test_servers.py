@@ -2,12 +2,15 @@ import shutil
 import socket
 from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import aio_pika
 import httpx
 import psutil
 import pytest
-from pymongo import AsyncMongoClient
+from pymongo import AsyncMongoClient, MongoClient
+from ruamel.yaml import YAML
 from temporalio.client import Client
 
 from cli.stack.servers import Stack
@@ -115,6 +118,30 @@ def test_a_server_starts_alone(data_dir):
 
         assert psutil.Process(stack.mongo.pid).name() == "mongod"
         assert (stack.temporal.pid, stack.rabbit.pid) == (None, None)
+
+
+def test_mongodb_starts_where_the_environment_would_turn_on_its_per_cpu_caches(data_dir, monkeypatch):
+    """With this setting, which MongoDB's own advice and image have, it refuses to start on Linux 6.19 or later."""
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0")
+    with Stack(data_dir, usual_ports=False, autostart=False) as stack:
+        stack.mongo.start()
+
+        with MongoClient(stack.mongo_url) as client:
+            assert not client.admin.command("serverStatus").get("tcmalloc", {}).get("usingPerCPUCaches")
+
+
+def test_the_compose_file_turns_those_caches_off_too():
+    compose = YAML(typ="safe").load(Path(__file__).parents[2] / "temporal-dev.yml")
+
+    assert compose["services"]["mongo"]["environment"]["GLIBC_TUNABLES"] == "glibc.pthread.rseq=1"
+
+
+def test_a_server_is_not_ready_because_another_answers_on_its_port(data_dir, mongo_url):
+    with Stack(data_dir, usual_ports=False, autostart=False) as stack:
+        stack.mongo.port, stack.mongo.url = urlsplit(mongo_url).port, mongo_url
+
+        with pytest.raises(GenjinError, match=f"another process has its port {stack.mongo.port}"):
+            stack.mongo.start()
 
 
 def test_a_server_that_dies_at_start_is_quoted_and_the_others_are_stopped(data_dir):
