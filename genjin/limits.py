@@ -10,6 +10,8 @@ EVENT_BYTES = 256 * KIB
 NESTING_DEPTH = 64
 FLOW_BYTES = 256 * KIB
 FLOW_STEPS = 500
+DEFINITION_BYTES = 512 * KIB
+"""A flow with every flow that it calls, as JSON. With a trigger and a saved state, it must fit Temporal's 2 MiB."""
 CONTEXT_BYTES = 256 * KIB
 EXPRESSION_WORK_BYTES = 32 * MIB
 """What one condition, or the inserts of one value, may read and build. `genjin.expressions.costs` counts it."""

@@ -1,4 +1,4 @@
-"""Each condition and insert: it compiles, gives the right kind of value, and reads only names that exist there."""
+"""Checks that each condition and insert compiles, gives the right kind of value, and reads only names that exist."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from genjin.actions.catalog import traits
 from genjin.check.builtin_events import misspelt_field
+from genjin.check.stray_inserts import stray_inserts
 from genjin.errors import ExpressionError
 from genjin.expressions.analysis import Analyser
 from genjin.expressions.inserts import OPENING, split, unwrap
@@ -24,11 +26,14 @@ _DATE_OR_CLOCK = re.compile(r"\d{4}[-/.年]\d{1,2}[-/.月]\d.*|\d{1,2}[:：]\d\d
 
 @dataclass(frozen=True, slots=True)
 class _Site:
+    """A place in a flow that may hold an expression."""
+
     place: Place
     value: Any
     purpose: Purpose
     events: list[str] | None = None
-    """The types of the event that it can read. None outside a rule."""
+    """The types of the event that it can read. It is None outside a rule."""
+    for_a_person: bool = False
 
 
 def declared_names(outline: Outline) -> list[str]:
@@ -50,7 +55,7 @@ def read_names(outline: Outline) -> set[str]:
 
 def check_expressions(outline: Outline, passed_in: Collection[str], analyser: Analyser) -> Iterator[Finding]:
     context = as_map(outline.data.get("context"))
-    # When each name first has a value: a caller's at once, then those of `context` in order, then the rest.
+    # Each name's rank in the order of first values: a caller's names, then those of `context`, then the rest.
     declared = dict.fromkeys(declared_names(outline), len(context))
     declared |= {name: number for number, name in enumerate(context)} | dict.fromkeys(passed_in, -1)
     for site in _sites(outline):
@@ -61,6 +66,9 @@ def check_expressions(outline: Outline, passed_in: Collection[str], analyser: An
         except ExpressionError as error:
             yield site.place, *split_advice(str(error))
             continue
+        if site.purpose == "value" and isinstance(site.value, str):
+            for literal in split(site.value)[::2]:
+                yield from ((site.place, *each) for each in stray_inserts(literal, for_a_person=site.for_a_person))
         for source in sources:
             if site.purpose == "time" and _DATE_OR_CLOCK.fullmatch(source):
                 meant = f"time('{source}')" if len(source) > 7 and source[:4].isdigit() else f"at(now, 0, '{source}')"
@@ -90,8 +98,15 @@ def _sites(outline: Outline) -> Iterator[_Site]:
         yield _Site((*step.place, "until"), step.data.get("until"), "time")
         for place, holder in [(step.place, step.data), *(step.cases() if step.kind == "switch" else ())]:
             yield _Site((*place, "when"), holder.get("when"), "condition")
-        for key in ("set", "with"):
-            yield from values(step.data.get(key), (*step.place, key))
+        yield from values(step.data.get("set"), (*step.place, "set"))
+        for place, leaf in leaves(step.data.get("with")):
+            for_a_person = step.kind == "action" and _is_for_a_person(str(step.data["action"]), place)
+            yield _Site((*step.place, "with", *place), leaf, "value", for_a_person=for_a_person)
+
+
+def _is_for_a_person(action: str, argument: Place) -> bool:
+    contract = traits(action)
+    return contract.customer_message or contract.question or argument == ("text",)
 
 
 def _sources(site: _Site) -> tuple[str, ...]:

@@ -1,26 +1,17 @@
-"""From the text of flow files to flows, through every check."""
+"""Reads the text of flow files, and gives flows that have passed every check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
-from itertools import islice
 from pathlib import PureWindowsPath
 
 from genjin import limits
-from genjin.check.arguments import check_actions
-from genjin.check.calls import check_callers, check_calls, names_passed_to
-from genjin.check.expressions import check_expressions
-from genjin.check.jumps import check_jumps
-from genjin.check.rules import check_rules
-from genjin.check.secrets import check_secrets
-from genjin.check.shape import check_blanks, check_storable, read_shape
-from genjin.expressions.analysis import Analyser
+from genjin.check.checks import Checks
+from genjin.check.shape import read_shape
 from genjin.language.definition import Flow
 from genjin.language.outline import Outline
 from genjin.language.problems import InvalidFile, Problem
 from genjin.language.yamlfile import Document, read_yaml
-
-_MOST_FROM_ONE_CHECK = 500
 
 
 class InvalidFlow(InvalidFile):
@@ -39,22 +30,26 @@ def load_flow(text: str, *, file: str, others: Mapping[str, Flow]) -> Flow:
     return load_flows({file: text}, others=others)[0].flow
 
 
-def load_flows(texts: Mapping[str, str], *, others: Mapping[str, Flow]) -> list[LoadedFlow]:
+def load_flows(
+    texts: Mapping[str, str], *, others: Mapping[str, Flow], was_published: bool = False
+) -> list[LoadedFlow]:
     """Read files that may call each other, and that replace those of `others` with their names.
 
     A flow comes after the flows that it calls. Raises `InvalidFlow` with every problem of every file.
+    `was_published` is for a rollback: the texts are then checked only for how they fit with the other flows.
     """
     problems: list[Problem] = []
     read: list[tuple[Document, Outline]] = []
     loaded: dict[str, LoadedFlow] = {}
     files: dict[str, str] = {}
-    known = {name: Outline(flow.to_json()) for name, flow in others.items()}
+    given: dict[str, Outline] = {}
     for file, text in texts.items():
         try:
             document = read_document(text, file=file)
         except InvalidFile as error:
             problems += error.problems
-            known.setdefault(_stem(file), Outline({}))
+            if _stem(file) not in others:
+                given.setdefault(_stem(file), Outline({}))
             continue
         flow, found = read_shape(document)
         problems += found
@@ -62,14 +57,18 @@ def load_flows(texts: Mapping[str, str], *, others: Mapping[str, Flow]) -> list[
         if files.setdefault(outline.name, file) != file:
             message = f"{files[outline.name]} also holds the flow {outline.name}"
             problems.append(document.problem(("flow",), message, "give one of them another name"))
-        known[outline.name] = outline
+        given[outline.name] = outline
         read.append((document, outline))
         if flow:
             loaded[flow.name] = LoadedFlow(file=file, text=text, flow=flow)
-    unchanged = [outline for name, outline in known.items() if name not in files]
-    analyser = Analyser()
+    checks = Checks({name: Outline(flow.to_json()) for name, flow in others.items()}, given)
+    unchanged = {name for name in loaded.keys() & others.keys() if _is_same(loaded[name].flow, others[name])}
     for document, outline in read:
-        problems += _problems_in(document, outline, known, unchanged, analyser)
+        if outline.name in unchanged:
+            findings = checks.of_unchanged(outline)
+        else:
+            findings = checks.of_earlier_version(outline) if was_published else checks.of_changed(outline)
+        problems += (document.problem(*finding) for finding in findings)
     if problems:
         raise InvalidFlow(problems)
     return _callees_first(loaded)
@@ -87,27 +86,14 @@ def read_document(text: str, *, file: str) -> Document:
     return document
 
 
+def _is_same(flow: Flow, other: Flow) -> bool:
+    return flow.fingerprint() == other.fingerprint()
+
+
 def _stem(file: str) -> str:
-    # This kind of path takes either separator.
+    # A Windows path accepts both / and \ as separators.
     path = PureWindowsPath(file)
     return path.stem if path.suffix.lower() in (".yaml", ".yml", ".json") else path.name
-
-
-def _problems_in(
-    document: Document, outline: Outline, known: Mapping[str, Outline], unchanged: list[Outline], analyser: Analyser
-) -> Iterator[Problem]:
-    for findings in (
-        check_blanks(outline),
-        check_storable(outline),
-        check_jumps(outline, known),
-        check_expressions(outline, names_passed_to(outline, known), analyser),
-        check_actions(outline),
-        check_secrets(outline),
-        check_rules(outline),
-        check_calls(outline, known),
-        check_callers(outline, unchanged, known),
-    ):
-        yield from (document.problem(*finding) for finding in islice(findings, _MOST_FROM_ONE_CHECK))
 
 
 def _callees_first(loaded: dict[str, LoadedFlow]) -> list[LoadedFlow]:

@@ -1,8 +1,10 @@
 """What can be known of an expression before any instance runs it."""
 
+from genjin.errors import ExpressionError
 from genjin.expressions.evaluation import Evaluation, Scope
-from genjin.expressions.functions import read_clock
-from genjin.expressions.syntax import lexemes_of, parse
+from genjin.expressions.functions import is_number_as_text, read_clock
+from genjin.expressions.messages import ORDERED_BY_LETTER
+from genjin.expressions.syntax import ORDERINGS, lexemes_of, parse
 
 _CALLS_THAT_PARSE_TEXT = ("time", "span", "duration", "timestamp", "matches")
 
@@ -27,6 +29,11 @@ class Analyser:
                 calls.append(lexemes[at - 1][1])
             elif text == ")":
                 calls.pop()
+            elif kind == "text" and _is_ordered(lexemes[at - 1][1], lexemes[at + 1][1]):
+                if is_number_as_text(text[1:-1]):
+                    raise ExpressionError(
+                        f"{text} is {ORDERED_BY_LETTER}: write double(x), and the number with no quotes"
+                    )
             elif kind == "text" and calls and lexemes[at + 1][1] == ")":
                 call, before = calls[-1], lexemes[at - 1][1]
                 if call in _CALLS_THAT_PARSE_TEXT and before == "(":
@@ -42,3 +49,8 @@ class Analyser:
 
         # Passing the limit has been reported once, and what comes after it is not to blame.
         return None if self._evaluation.over_limit else runner.run(source, (), self._evaluation)
+
+
+def _is_ordered(before: str, after: str) -> bool:
+    """Whether what stands between these two is a whole side of `<`, `>`, `<=` or `>=`."""
+    return (before in ORDERINGS and after not in (".", "+")) or (after in ORDERINGS and before != "+")

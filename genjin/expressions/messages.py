@@ -1,4 +1,4 @@
-"""CEL's own messages, put in a flow author's words."""
+"""Rewords the CEL library's messages for the author of a flow."""
 
 import difflib
 import re
@@ -40,6 +40,7 @@ _CALLS = {
 _PYTHON_TYPES = {bool: "bool", int: "int", float: "double", str: "string", list: "list"}
 
 NOT_TRUE_OR_FALSE = "&&, ||, ! and ? : need true or false: write a comparison, such as x == true"
+ORDERED_BY_LETTER = "text, which is ordered by letter and not by amount"
 TOO_MANY_ITEMS = f"its loops reach the limit of {limits.EXPRESSION_LOOP_ITEMS:,} items"
 
 

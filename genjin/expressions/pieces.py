@@ -15,9 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from genjin.expressions import costs
-from genjin.expressions.syntax import LOOPS, lexemes_of, parse
-
-ORDERINGS = ("<", "<=", ">", ">=")
+from genjin.expressions.syntax import LOOPS, ORDERINGS, lexemes_of, parse
 
 _RELATIONS = (*ORDERINGS, "==", "!=", "in")
 _BELOW_RELATIONS = (",", "?", ":", "&&", "||")

@@ -11,8 +11,9 @@ from genjin import limits
 from genjin.errors import ExpressionError
 from genjin.expressions import cel, costs, functions
 from genjin.expressions.evaluation import Evaluation
-from genjin.expressions.messages import NOT_TRUE_OR_FALSE, TOO_MANY_ITEMS, explain_failure
-from genjin.expressions.pieces import ORDERINGS, Loop, Piece, cut
+from genjin.expressions.messages import NOT_TRUE_OR_FALSE, ORDERED_BY_LETTER, TOO_MANY_ITEMS, explain_failure
+from genjin.expressions.pieces import Loop, Piece, cut
+from genjin.expressions.syntax import ORDERINGS
 
 _TYPED_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "time": functions.read_time,
@@ -126,8 +127,7 @@ class _Runner:
     def _require_no_numbers_as_text(self, sign: str, left: Any, right: Any) -> None:
         if functions.is_number_as_text(left) and functions.is_number_as_text(right):
             self._evaluation.refuse(
-                f"{left[:30]!r} and {right[:30]!r} are text, which is ordered by letter and not by amount: "
-                f"write double(x) {sign} double(y)"
+                f"{left[:30]!r} and {right[:30]!r} are {ORDERED_BY_LETTER}: write double(x) {sign} double(y)"
             )
 
     def _loop(self, loop: Loop, items: list[Any], variables: _Variables) -> Any:

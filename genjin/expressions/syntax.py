@@ -32,6 +32,7 @@ LEXEME = re.compile(
 _ESCAPE = re.compile(r"\\(?:([xX]00|u0000|U00000000|000)|.)", re.DOTALL)
 _PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
 LOOPS = ("map", "filter", "all", "exists", "exists_one")
+ORDERINGS = ("<", "<=", ">", ">=")
 _INSTEAD = {
     "and": "&&",
     "or": "||",
@@ -84,6 +85,7 @@ def parse(source: str) -> Parsed:
     written: list[str] = []
     paths: dict[Path, int] = {}
     closers: list[str] = []
+    # For each open bracket, the name of the items if it is a loop's. Such a name hides the root `customer`.
     item_names: list[str | None] = []
     while at < count:
         (kind, text), following = lexemes[at], lexemes[at + 1]
@@ -158,5 +160,5 @@ def _ordinary(kind: str, text: str) -> str:
         raise ExpressionError(f"{text} is not a known name: write '{text}' for text, or ctx.{text} for a value")
     if kind == "text" and text[0] in "'\"":
         return _ESCAPE.sub(lambda found: NUL_STAND_IN if found[1] else found[0], text.replace("\0", NUL_STAND_IN))
-    # Typed as null, it could not stand opposite text in `a ? 'b' : null`.
+    # With the type null, CEL would refuse `a ? 'b' : null`, whose two results must have one type.
     return "dyn(null)" if text == "null" else text

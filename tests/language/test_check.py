@@ -81,6 +81,12 @@ MISTAKES = {
         '{id: a, set: {n: "${{ employee.tags }}"}}'
     ),
     "4: `has(trigger.state)`: has() is not available": steps("{id: a, when: has(trigger.state), delay: 1d}"),
+    "4: `trigger.state >= '09'`: '09' is text, which is ordered by letter": steps(
+        "{id: a, when: trigger.state >= '09', delay: 1d}"
+    ),
+    "4: `anniversary('2027/2/29')`: '2027/2/29' does not exist": steps(
+        "{id: a, when: anniversary('2027/2/29'), delay: 1d}"
+    ),
     "4: `now`: a condition gives true or false": steps("{id: a, when: now, delay: 1d}"),
     "4: until takes an expression: write time('2027-03-01')": steps("{id: a, until: 2027-03-01, late: 1h}"),
     "4: `at(now, 1, '25:00')`: '25:00' is not a time of day": steps(
@@ -113,6 +119,38 @@ def test_one_mistake_gives_one_problem_on_its_line(expected):
     assert found.startswith(expected)
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("{{ trigger.state }}", "trigger.state"),
+        ("${ trigger.state }", "trigger.state"),
+        ("{trigger.state}", "trigger.state"),
+        ("$ {{trigger.state}}", "trigger.state"),
+        ("＄｛｛ trigger.state ｝｝", "trigger.state"),
+        ("${{ 1 }} and {{ default(trigger.state, 'x') }}", "default(trigger.state, 'x')"),
+        ("{{ name }}", "ctx.name"),
+        ("${客户名}", "ctx.客户名"),
+    ],
+)
+def test_an_insert_in_another_languages_syntax_is_named(written, meant):
+    [found] = problems(steps(json.dumps({"id": "a", "action": "sendText", "with": {"text": f"你好 {written}"}})))
+    assert found.startswith("4: ")
+    assert f"would be used as it is written: write ${{{{ {meant} }}}}" in found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        steps('{id: a, set: {n: "{{ trigger.state }}"}}'),
+        steps(WAIT, head=HEAD + 'context: {n: ["${trigger.state}"]}\n'),
+        request('url: "https://a.example/{{ trigger.state }}"'),
+    ],
+)
+def test_such_an_insert_is_named_in_any_value(text):
+    [found] = problems(text)
+    assert "write ${{ trigger.state }}" in found
+
+
 def test_every_mistake_is_reported_in_one_run():
     text = steps(
         "{id: a, delay: soon, when: ctx.nope}",
@@ -143,6 +181,11 @@ def test_every_mistake_is_reported_in_one_run():
         steps("{id: a, action: getCustomer, onError: b}", '{id: b, set: {why: "${{ ctx.error.code }}"}}'),
         steps('{id: a, action: tag, with: {add: "${{ trigger.tags }}", remove: ["${{ trigger.old }}"]}}'),
         steps(WAIT, head=HEAD.replace("added", "readded")),
+        request('url: https://a.example, method: POST, params: {sms: "${code} {{name}} {{event}}"}'),
+        steps(
+            """{id: a, action: sendText, with: {text: "{n} ${5} {} ${{ '{{' }} ctx.x }} {\\"a\\": {\\"b\\": 1}}"}}"""
+        ),
+        steps("{id: a, delay: 1d, when: \"trigger.state > '2027-03-01' && double('5') > 1.0\"}"),
         steps("{id: a, delay: 1d, when: \"'VIP' in customer.tags && customer.attributes.any == employee.name\"}"),
         steps('{id: a, delay: 1d, when: "trigger.all.exists(customer, customer.anything == 1)"}'),
         request('url: "${{ trigger.url }}", method: POST, paramsRaw: "${{ trigger.raw }}"'),
