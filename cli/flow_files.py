@@ -68,6 +68,7 @@ def load_flow_files(files: Sequence[Path]) -> list[LoadedFlow]:
 
 
 def called_neighbours(texts: dict[str, str]) -> dict[str, str]:
+    """The text of each flow that these files call, and that lies in the folder of one of them."""
     if not any("call" in text for text in texts.values()):
         return {}
     given = _outlines(map(Path, texts))
@@ -86,7 +87,7 @@ def called_neighbours(texts: dict[str, str]) -> dict[str, str]:
 def _outlines(files: Iterable[Path]) -> dict[str, tuple[Path, Outline]]:
     found: dict[str, tuple[Path, Outline]] = {}
     for file in files:
-        # One that cannot be read goes by its file's name, and its problems are reported only if it is called.
+        # A flow that cannot be read is known by its file's name. Its problems are reported only if it is called.
         outline = Outline({"flow": file.stem})
         with suppress(InvalidFile, OSError):
             outline = Outline(read_document(read_flow_text(file), file=str(file)).value)

@@ -24,7 +24,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[A-Z]{{0,6}}\.?"
 _SPELLINGS = (
     re.compile(r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d{1,2}) ?[-/.月] ?(?P<day>\d{1,2}) ?[日号]?" + _CLOCK),
-    # With dots the day comes first wherever dates are written so; with slashes it depends on the country.
+    # Every country that writes dots puts the day first. With slashes the order depends on the country.
     re.compile(r"(?P<day>\d{1,2})\.(?P<month>\d{1,2})\.(?P<year>\d{4})" + _CLOCK),
     re.compile(r"(?P<day>\d{1,2})[ -]" + _MONTH + r",?[ -](?P<year>\d{4})" + _CLOCK),
     re.compile(_MONTH + r" (?P<day>\d{1,2}),? (?P<year>\d{4})" + _CLOCK),

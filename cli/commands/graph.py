@@ -1,6 +1,6 @@
 """Draw flows as Mermaid charts, with no server.
 
-One flow is printed bare. Several are printed as Markdown, with a chart for each.
+One flow is printed as the chart alone. Several are printed as Markdown, with a chart for each.
 """
 
 from dataclasses import asdict

@@ -55,7 +55,7 @@ class DevSession:
     """Entering returns once everything answers. Leaving, or failing to enter, stops whatever was started."""
 
     def __init__(self, project: Path, *, workspace: str = DEFAULT_WORKSPACE, servers_only: bool = False) -> None:
-        # Variables win over the dev stack's settings, so its worker would take another deployment's work.
+        # Environment variables override the dev stack's settings, so its worker would take another deployment's work.
         if stray := [name for name in os.environ if name.upper() in _OTHER_SERVERS]:
             raise InvalidInput(f"{stray[0]} is set, and the dev stack has servers of its own: unset it")
         self.project, self.workspace = project, workspace

@@ -1,6 +1,6 @@
 """Installs one conda-forge package: `python -m cli.stack.fetch SPEC PREFIX CACHE_DIR`.
 
-A process of its own, so that Ctrl-C ends rattler's native threads at once and its memory is given back.
+It runs in a process of its own, so that Ctrl-C ends rattler's native threads at once and its memory is given back.
 Progress goes to stderr, and the cause of a failure to stdout.
 """
 

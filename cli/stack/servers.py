@@ -16,7 +16,7 @@ from genjin.errors import GenjinError
 class Stack:
     """Temporal, MongoDB and RabbitMQ on loopback, with their data and logs in `data_dir`.
 
-    Entering starts all three, or with `autostart=False` none; leaving stops whichever run.
+    Entering starts all three, unless `autostart` is false. Leaving stops those that are running.
     """
 
     def __init__(self, data_dir: Path, *, usual_ports: bool = True, autostart: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""Each action exists, and its `with` fits its contract as far as that is known before it runs."""
+"""Checks that each action exists, and that its `with` fits its contract as far as is known before it runs."""
 
 import re
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ from genjin.language.outline import Outline, OutlineStep, as_map, as_name
 from genjin.language.problems import Place, split_advice, suggest
 from genjin.language.validation import Finding, findings_of
 
-# Whatever is inserted, the text stays text, and gets no shorter.
-_HOLDS_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")
+# These problems remain whatever is inserted, since a text with an insert is still text, and is no shorter.
+_TRUE_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")
 
 
 def flow_contracts() -> dict[str, Contract[Any]]:
@@ -55,7 +55,9 @@ def _unconfirmable(step: OutlineStep, contract: Contract[Any]) -> str | None:
 
 def _check_arguments(step: OutlineStep, contract: Contract[Any]) -> Iterator[Finding]:
     inserts: dict[Place, bool] = {}
-    given = contract.with_defaults(_stand_in(step.data.get("with", {}), (), inserts), dict.fromkeys(FROM_TRIGGER, "x"))
+    given = contract.with_defaults(
+        _without_inserts(step.data.get("with", {}), (), inserts), dict.fromkeys(FROM_TRIGGER, "x")
+    )
     try:
         contract.arguments.model_validate(given)
     except ValidationError as error:
@@ -64,12 +66,12 @@ def _check_arguments(step: OutlineStep, contract: Contract[Any]) -> Iterator[Fin
                 yield (*step.place, "with", *place), f"{contract.name}: {message}", fix
 
 
-def _stand_in(value: Any, place: Place, inserts: dict[Place, bool]) -> Any:
-    """The value with its inserts left out. `inserts` gets their places, and whether each is the whole value."""
+def _without_inserts(value: Any, place: Place, inserts: dict[Place, bool]) -> Any:
+    """The value with its inserts left out. `inserts` receives the place of each, and whether it is the whole value."""
     if isinstance(value, dict):
-        return {key: _stand_in(item, (*place, key), inserts) for key, item in value.items()}
+        return {key: _without_inserts(item, (*place, key), inserts) for key, item in value.items()}
     if isinstance(value, list):
-        return [_stand_in(item, (*place, number), inserts) for number, item in enumerate(value)]
+        return [_without_inserts(item, (*place, number), inserts) for number, item in enumerate(value)]
     if not isinstance(value, str) or OPENING not in value:
         return value
     try:
@@ -83,9 +85,9 @@ def _stand_in(value: Any, place: Place, inserts: dict[Place, bool]) -> Any:
 
 def _depends_on_insert(place: Place, message: str, inserts: dict[Place, bool]) -> bool:
     if place in inserts:
-        return inserts[place] or not _HOLDS_FOR_ANY_INSERT.search(message)
+        return inserts[place] or not _TRUE_FOR_ANY_INSERT.search(message)
     below = [at for at in inserts if at[: len(place)] == place]
-    return not _HOLDS_FOR_ANY_INSERT.search(message) and any(
+    return not _TRUE_FOR_ANY_INSERT.search(message) and any(
         isinstance(at[-1], int) or str(at[-1]) in message for at in below
     )
 

@@ -30,19 +30,19 @@ def lacking(kind: str, names: Sequence[str]) -> list[str]:
 
 
 def misspelt_field(name: str, types: Sequence[str]) -> str | None:
-    """Only a near miss counts, since an enrolment or your own system may add fields."""
+    """The field that was probably meant. Only a near miss counts, since an enrolment may add any field."""
     if not all(lacking(kind, [name]) for kind in types):
         return None
     near = closest(name, (field for kind in types for field in FIELDS[kind]))
-    return near if near and _is_slip(name, near) else None
+    return near if near and _is_typo(name, near) else None
 
 
 def misspelt_type(kind: str) -> str | None:
-    return None if kind in FIELDS else next((known for known in FIELDS if _is_slip(kind, known)), None)
+    return None if kind in FIELDS else next((known for known in FIELDS if _is_typo(kind, known)), None)
 
 
-def _is_slip(written: str, known: str) -> bool:
-    """Strict, so that friend.readded and customer.created stay free for people's own events."""
+def _is_typo(written: str, known: str) -> bool:
+    """The test is strict, so that people can still name their own events friend.readded or customer.created."""
     written, known = written.lower().replace("_", "")[:100], known.lower()
     return (
         sorted(written) == sorted(known)

@@ -1,4 +1,4 @@
-"""Ids and jumps: every target exists, every step can be reached, and every loop waits."""
+"""Checks that ids are unique, every jump's target exists, every step can be reached, and every loop waits."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter

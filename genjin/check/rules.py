@@ -1,4 +1,4 @@
-"""Triggers and rules on built-in events that could never match."""
+"""Finds triggers and rules on built-in events that could never match."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Secrets written into a flow. A flow's text reaches Temporal's history, so they belong in the settings."""
+"""Finds secrets in a flow. A flow's text reaches Temporal's history, so they belong in the settings."""
 
 import re
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ def _is_secret(name: str, *, in_query: bool = False) -> bool:
 
 
 def _fixed_text(value: Any, context: JsonObject) -> str:
-    """What the flow itself puts in the value, also by way of its `context`. A bare `Bearer` is nothing."""
+    """The text that the flow itself puts in the value, directly or through its `context`. `Bearer` alone is none."""
     try:
         parts = split(as_name(value) or "")
         text = "".join(_fixed_insert(part, context) if number % 2 else part for number, part in enumerate(parts))

@@ -1,4 +1,4 @@
-"""Whether the file has the keys and types of a flow, and can be stored."""
+"""Checks that the file has the keys and types of a flow, and can be stored."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,31 +12,31 @@ from genjin.language.validation import Finding, fields_of, locate
 from genjin.language.yamlfile import Document
 from genjin.steps.parallel import KINDS
 
-_SOUND_PARTS = {
+_VALID_PARTS = {
     "trigger": {"on": "a.b", "instanceKey": "id", "reenter": "never"},
     "exclusive": {"group": "g"},
     "void": "never",
     "steps": [{"id": "a", "delay": "1s"}],
 }
 _OTHER_WORDS = {"wait": "delay", "sleep": "delay", "if": "switch", "do": "action", "run": "action", "type": "action"}
-_MOST_MENDED = 100
+_MOST_CORRECTED = 100
 
 
 def read_shape(document: Document) -> tuple[Flow | None, list[Problem]]:
-    """Misspelt keys are mended in `document`, so that one slip neither hides other mistakes nor causes more."""
+    """Misspelt keys are corrected in `document`, so that one typo neither hides other mistakes nor causes more."""
     problems = list(document.problems)
     for step in Outline(document.value).steps:
         if step.kind is None and step.data:
-            problems.append(_mend_kind(document, step))
+            problems.append(_correct_kind(document, step))
     try:
         return Flow.model_validate(document.value), problems
     except ValidationError as error:
         problems += _problems(document, error, document.value)
-        for details in [each for each in error.errors() if each["type"] == "extra_forbidden"][:_MOST_MENDED]:
+        for details in [each for each in error.errors() if each["type"] == "extra_forbidden"][:_MOST_CORRECTED]:
             place, known = locate(details["loc"], Flow, document.value)
             _rename(document, place, closest(str(place[-1]), known))
-    # A model checks its fields against each other only when each is sound, so the rest is asked again.
-    whole = {key: part for key, part in _SOUND_PARTS.items() if key == "steps" or document.value.get(key) is not None}
+    # A model compares its fields only when each is valid, so it is run again with valid parts in place of the file's.
+    whole = {key: part for key, part in _VALID_PARTS.items() if key == "steps" or document.value.get(key) is not None}
     for value in (document.value, whole | {"flow": document.value["flow"]}):
         try:
             Flow.model_validate(value)
@@ -46,24 +46,24 @@ def read_shape(document: Document) -> tuple[Flow | None, list[Problem]]:
 
 
 def _problems(document: Document, error: ValidationError, value: Any) -> list[Problem]:
-    kindless = [step for step in Outline(value).steps if step.kind is None and step.data]
-    told = {document.line_of(step.place) for step in kindless}
+    without_kind = [step for step in Outline(value).steps if step.kind is None and step.data]
+    reported_lines = {document.line_of(step.place) for step in without_kind}
     return [
         problem
         for problem in document.problems_of(error, Flow, value)
-        if not (problem.line in told and problem.message.startswith("a step needs"))
+        if not (problem.line in reported_lines and problem.message.startswith("a step needs"))
     ]
 
 
-def _mend_kind(document: Document, step: OutlineStep) -> Problem:
+def _correct_kind(document: Document, step: OutlineStep) -> Problem:
     if len(kinds := [kind for kind in KINDS if kind in step.data]) > 1:
         return document.problem(step.place, f"a step cannot be both {' and '.join(kinds)}", "write a step for each")
-    usual = {key for kind in KINDS.values() for key in fields_of(kind)}
+    known_keys = {key for kind in KINDS.values() for key in fields_of(kind)}
     for key in step.data:
-        if key not in usual and (kind := _OTHER_WORDS.get(key) or closest(key, KINDS)):
+        if key not in known_keys and (kind := _OTHER_WORDS.get(key) or closest(key, KINDS)):
             _rename(document, (*step.place, key), kind)
             return document.problem((*step.place, key), f"{key} is not a kind of step", f"did you mean {kind}?")
-    stray = next((key for key in step.data if key not in usual), None)
+    stray = next((key for key in step.data if key not in known_keys), None)
     message = f"{stray} is not a kind of step" if stray else "the step does not say what it does"
     return document.explained((*step.place, stray or "id"), message, f"add one of {', '.join(KINDS)}")
 
@@ -81,7 +81,7 @@ def _rename(document: Document, place: Place, meant: str | None) -> None:
 
 
 def check_blanks(outline: Outline) -> Iterator[Finding]:
-    """The model reads an empty value as none, which for these keys lets every customer through."""
+    """The model reads an empty value as absent. For these keys, that would let every customer through."""
     holders = [((), outline.data), (("trigger",), outline.trigger), *outline.rules()]
     holders += [holder for step in outline.steps for holder in [(step.place, step.data), *step.cases()]]
     for place, holder in holders:
@@ -91,7 +91,7 @@ def check_blanks(outline: Outline) -> Iterator[Finding]:
 
 
 def check_storable(outline: Outline) -> Iterator[Finding]:
-    """MongoDB keeps the definition."""
+    """MongoDB stores the definition, so it must have nothing that BSON refuses."""
     for place, value in leaves(outline.data):
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             yield place, "the number does not fit in 64 bits", "put quotes around it"

@@ -58,7 +58,7 @@ def _as_text(source: str, evaluation: Evaluation) -> str:
 
 def _as_url(texts: list[str]) -> str:
     require_fixed_host(texts[0])
-    # A NUL marks each insert; no URL holds one, and an inserted one is encoded.
+    # A NUL marks the start of each insert. No URL has one of its own, and an inserted one is encoded.
     marked = "".join(f"\0{quote(text, safe='')}" if number % 2 else text for number, text in enumerate(texts))
     for segment in re.split(r"[?#]", marked)[0].split("/"):
         if "\0" in segment and unquote(segment.replace("\0", "")) in ("", ".", ".."):

@@ -29,7 +29,7 @@ class Change:
 
 
 def diff_flows(old: Flow, new: Flow) -> list[Change]:
-    """Comments, layout, the version number and a default that is spelled out are no change."""
+    """Comments, layout and the version number do not count as changes, and nor does writing out a default."""
     before, after = (Outline(flow.model_dump(mode="json", by_alias=True)) for flow in (old, new))
     changes = list(_compare(_settings(before), _settings(after), "", None))
     for name in _RULE_LISTS:
@@ -39,12 +39,16 @@ def diff_flows(old: Flow, new: Flow) -> list[Change]:
     for step in after.steps:
         subject = f"step {step.id}"
         if step.id not in old_steps or step.kind != old.by_id[step.id].kind:
-            changes.append(Change(kind="added", subject=subject, after=_whole(written[step.id]), step=step.id))
+            changes.append(
+                Change(kind="added", subject=subject, after=_describe_whole_step(written[step.id]), step=step.id)
+            )
         else:
             changes += _compare(old_steps[step.id], new_steps[step.id], f"{subject} ", step.id)
     for step in Outline(old.to_json()).steps:
         if step.id not in new_steps or step.kind != new.by_id[step.id].kind:
-            changes.append(Change(kind="removed", subject=f"step {step.id}", before=_whole(step), step=step.id))
+            changes.append(
+                Change(kind="removed", subject=f"step {step.id}", before=_describe_whole_step(step), step=step.id)
+            )
     return changes
 
 
@@ -55,11 +59,11 @@ def _settings(outline: Outline) -> JsonObject:
 
 def _rules(outline: Outline, name: str) -> list[str]:
     rules = outline.data[name]
-    return [_case(rule) for rule in rules] if isinstance(rules, list) else []
+    return [_describe_case(rule) for rule in rules] if isinstance(rules, list) else []
 
 
 def _steps(outline: Outline) -> dict[str, JsonObject]:
-    """With where each really goes, so that moving a step shows as the jumps that it changes."""
+    """Each step's fields, with its real `next`, so that moving a step shows as the jumps that it changes."""
     steps = {}
     for step in outline.steps:
         fields = step.data | {"next": step.following}
@@ -67,25 +71,27 @@ def _steps(outline: Outline) -> dict[str, JsonObject]:
             fields["parallel"] = {name: f"starts at {branch[0].id}" for name, branch in step.branches.items()}
         if step.kind in _CASE_LISTS:
             del fields[step.kind]
-            fields |= {f"case {number}": _Words(_case(case)) for number, (_, case) in enumerate(step.cases(), 1)}
+            fields |= {
+                f"case {number}": _Description(_describe_case(case)) for number, (_, case) in enumerate(step.cases(), 1)
+            }
             if all(way.case.get("next") or way.kind == "timeout" for way in step.exits()):
                 del fields["next"]
         steps[step.id] = fields
     return steps
 
 
-class _Words(str):
+class _Description(str):
     """A description, which is shown without quotes."""
 
 
-def _case(case: JsonObject) -> str:
+def _describe_case(case: JsonObject) -> str:
     parts = [case.get("share") or describe_rule(case) or "otherwise"]
     parts += [f"set {to_text(case['set'])}"] if case.get("set") else []
     return ", ".join([*parts, f"go to {case['next']}"] if case.get("next") else parts)
 
 
-def _whole(step: OutlineStep) -> str:
-    parts = [describe_step(step), *(f"({_case(case)})" for _, case in step.cases())]
+def _describe_whole_step(step: OutlineStep) -> str:
+    parts = [describe_step(step), *(f"({_describe_case(case)})" for _, case in step.cases())]
     shown = ("id", "await", *([] if step.kind == "set" else [step.kind]))
     return ", ".join([*parts, *(f"{key} {_shown(value)}" for key, value in step.data.items() if key not in shown)])
 
@@ -126,4 +132,4 @@ def _compare(old: JsonObject, new: JsonObject, prefix: str, step: str | None, ow
 def _shown(value: Any) -> str:
     """Text keeps its quotes unless it is one plain word, so that 1 and "1" differ."""
     is_word = isinstance(value, str) and value.isidentifier() and value not in ("true", "false", "null")
-    return value if is_word or isinstance(value, _Words) else to_text(value)
+    return value if is_word or isinstance(value, _Description) else to_text(value)

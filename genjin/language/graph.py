@@ -19,7 +19,7 @@ _MEANINGFUL = re.compile(r'["#&<>`$%\\:|*_]')
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     key: str
-    """Unique, and made of ASCII letters and digits whatever the step is called."""
+    """It is unique, and has only ASCII letters and digits, whatever the step is called."""
     kind: str
     """A step's kind, or `start`, `end`, `join` or `void`."""
     lines: tuple[str, ...]
@@ -85,7 +85,7 @@ def describe_step(step: OutlineStep) -> str:
 
 
 def _add_steps(graph: Graph, steps: list[OutlineStep], end: str) -> str:
-    """Returns the first step's key."""
+    """Add the steps' nodes and edges, and return the first step's key."""
     keys = {END: end}
     for step in steps:
         condition = [f"when {step.data['when']}"] if step.data.get("when") else []

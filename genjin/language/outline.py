@@ -20,7 +20,7 @@ def as_map(value: Any) -> JsonObject:
 
 
 def as_name(value: Any) -> str | None:
-    """The model reads a number as text too."""
+    """The value as text, or None. A number counts, since the model reads one as text too."""
     return str(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else None
 
 
@@ -35,7 +35,7 @@ def maps_in(value: Any, place: Place) -> Iterator[tuple[Place, JsonObject]]:
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Everything in `value` that holds nothing else."""
+    """Each scalar, empty list and empty map inside `value`, with its place."""
     if isinstance(value, dict | list) and value:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(item, (*place, key))
@@ -58,6 +58,7 @@ class OutlineStep:
     data: JsonObject
     place: Place
     below: str = END
+    """The id of the step that is written after this one."""
     branches: dict[str, list["OutlineStep"]] = field(default_factory=dict)
 
     @property
@@ -104,7 +105,7 @@ class Outline:
         return [(step, name) for step in self.of_kind("call") if (name := as_name(step.data["call"]))]
 
     def rules(self) -> Iterator[tuple[Place, JsonObject]]:
-        """Those of `listen`, `void` and each `waitFor`."""
+        """The rules of `listen`, of `void` and of each `waitFor`."""
         yield from maps_in(self.data.get("listen"), ("listen",))
         yield from maps_in(self.data.get("void"), ("void",))
         for step in self.of_kind("waitFor"):

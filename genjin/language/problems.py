@@ -32,7 +32,7 @@ class InvalidFile(InvalidInput):
 
 
 def split_advice(text: str) -> tuple[str, str | None]:
-    """The core's errors read "cause: write this instead". This parts the two."""
+    """Split an error's message, which reads "cause: write this instead", into the cause and the fix."""
     for opening in (": write ", ": did you mean ", ": leave out ", ": give ", ": add "):
         cause, found, rest = text.partition(opening)
         if found:

@@ -1,4 +1,4 @@
-"""The JSON Schema that gives editors completion in a flow file. `genjin check` remains the judge."""
+"""The JSON Schema that gives editors completion in a flow file. `genjin check` finds more than it does."""
 
 import json
 from typing import Any

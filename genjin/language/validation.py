@@ -1,4 +1,4 @@
-"""Pydantic's errors as an author needs them: one for each mistake, at its place, with the nearest known key."""
+"""Rewords pydantic's errors for an author: one for each mistake, at its place, with the nearest known key."""
 
 import re
 import types
@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from genjin.language.problems import Place, closest, split_advice, suggest
 
 Finding = tuple[Place, str, str | None]
+"""A mistake: its place, what is wrong, and the likely fix."""
 
 _MAP = "a map of names to values"
 _KINDS = {
@@ -33,7 +34,7 @@ _KINDS = {
 
 
 def fields_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
-    """By the names that people write."""
+    """The model's fields, by the names that people write."""
     if not model.__pydantic_complete__:
         model.model_rebuild()
     return {field.alias or name: field for name, field in model.model_fields.items()}
@@ -92,7 +93,7 @@ def findings_of(error: ValidationError, model: type[BaseModel], value: Any) -> l
         specific = [details for details in found if details["type"] not in (*_KINDS, "literal_error")]
         if specific and not (specific[0]["type"] == "missing" and place in misspelt):
             findings.append(_specific(place, specific[0], known_at[place]))
-        # Where one member of a union got further in, that the others do not fit says nothing.
+        # If one member of a union failed deeper inside the value, the other members' errors are noise.
         elif not specific and place not in holders:
             findings.append(_wrong_kind(place, found))
     return findings

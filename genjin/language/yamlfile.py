@@ -16,7 +16,7 @@ from ruamel.yaml.error import YAMLError
 from genjin import limits
 from genjin.language.problems import InvalidFile, Place, Problem
 from genjin.language.validation import findings_of
-from genjin.language.yamlhints import cut_by_comment, misplaced_character, syntax_problems, typing_slip
+from genjin.language.yamlhints import cut_by_comment, find_typo, misplaced_character, syntax_problems
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -33,7 +33,7 @@ class Document:
     value: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    """What was wrong but did not stop the reading, such as a repeated key."""
+    """Mistakes that did not stop the reading, such as a repeated key."""
 
     def line_of(self, place: Place) -> int:
         """The line of `place`, or of the nearest thing that holds it."""
@@ -51,12 +51,12 @@ class Document:
         return [self.explained((*place, *at), message, fix) for at, message, fix in findings_of(error, model, value)]
 
     def explained(self, place: Place, message: str, fix: str | None) -> Problem:
-        """Like `problem`, but a slip of the keyboard on that line is named as the cause."""
+        """Like `problem`, but a typo on that line, such as a full-width colon, is named as the cause."""
         line = self.line_of(place)
         for number in (line, line + 1):
             text = self.source_lines[number - 1] if number <= len(self.source_lines) else ""
-            if slip := typing_slip(text):
-                return Problem(self.file, number, *slip)
+            if typo := find_typo(text):
+                return Problem(self.file, number, *typo)
             if not text.rstrip().endswith(":"):
                 break
         return Problem(self.file, line, message, fix)
@@ -80,7 +80,7 @@ def read_yaml(text: str, *, file: str, limit: int = limits.FLOW_BYTES) -> Docume
         _Builder(document, text, limit).read()
     except InvalidFile:
         raise
-    # The parser lets a few mistakes out as built-in errors: an escape past Unicode, an unknown %YAML version.
+    # The parser raises built-in errors for a few mistakes, such as an escape past Unicode or an unknown %YAML version.
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise InvalidFile([*document.problems, *syntax_problems(error, text, file)]) from None
     return document
@@ -118,7 +118,7 @@ class _Builder:
         self.text = text
         self.parsed: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self.limit = limit
-        self.spent = 0
+        self.expanded_size = 0
         self.anchors: dict[str, Any] = {}
 
     def read(self) -> None:
@@ -143,13 +143,13 @@ class _Builder:
             return self._copy(self.anchors[event.anchor], len(place), line)
         if event.tag not in (None, _TEXT_TAG):
             self._refuse(line, "YAML reads a value that starts with ! as a tag", "put quotes around the whole value")
-        self._spend(1, len(place), line)
+        self._count_size(1, len(place), line)
         value: Any
         if isinstance(event, events.ScalarEvent):
             text = self._text(event)
             value = text if event.style or event.tag else _scalar(text)
             if isinstance(value, str) and not event.style:
-                self._notice(event, cut_by_comment(self.text, event.end_mark.index))
+                self._report_typo(event, cut_by_comment(self.text, event.end_mark.index))
         elif isinstance(event, events.SequenceStartEvent):
             value = self._list(event, place)
         else:
@@ -163,7 +163,7 @@ class _Builder:
         while not isinstance(event := next(self.parsed), events.SequenceEndEvent):
             items.append(self._value(event, (*place, len(items))))
             if start.flow_style and isinstance(event, events.ScalarEvent) and not event.style:
-                self._notice(event, misplaced_character(event.value, key=False))
+                self._report_typo(event, misplaced_character(event.value, key=False))
         return items
 
     def _map(self, place: Place) -> dict[str, Any]:
@@ -177,19 +177,19 @@ class _Builder:
             key, at = self._text(event), (*place, event.value)
             if key in own:
                 first = self.document.line_of(at)
-                self._notice(event, (f"{key} is given twice, first on line {first}", "keep one of them"))
+                self._report_typo(event, (f"{key} is given twice, first on line {first}", "keep one of them"))
             self.document.lines.setdefault(at, _line(event))
             value = self._value(next(self.parsed), at)
             sources = value if isinstance(value, list) else [value]
             if key == "<<" and not event.style and all(isinstance(source, dict) for source in sources):
                 for source in sources:
                     merged = source | merged
-            elif event.style or not self._notice(event, misplaced_character(key, key=True)):
+            elif event.style or not self._report_typo(event, misplaced_character(key, key=True)):
                 own.setdefault(key, value)
         return merged | own
 
     def _text(self, event: Any) -> str:
-        self._spend(len(event.value), 0, _line(event))
+        self._count_size(len(event.value), 0, _line(event))
         try:
             # JSON tools write an emoji as two escapes, which the parser leaves apart.
             return str(event.value.encode("utf-16", "surrogatepass").decode("utf-16"))
@@ -197,24 +197,24 @@ class _Builder:
             self._refuse(_line(event), "the text holds half of a Unicode character", "write the character itself")
 
     def _copy(self, value: Any, depth: int, line: int) -> Any:
-        self._spend(1 + len(value) if isinstance(value, str) else 1, depth, line)
+        self._count_size(1 + len(value) if isinstance(value, str) else 1, depth, line)
         if isinstance(value, dict):
             return {self._copy(key, depth, line): self._copy(item, depth + 1, line) for key, item in value.items()}
         return [self._copy(item, depth + 1, line) for item in value] if isinstance(value, list) else value
 
-    def _spend(self, size: int, depth: int, line: int) -> None:
-        self.spent += size
-        if self.anchors and self.spent > self.limit:
+    def _count_size(self, size: int, depth: int, line: int) -> None:
+        self.expanded_size += size
+        if self.anchors and self.expanded_size > self.limit:
             self._refuse(
                 line, f"with its aliases expanded, the file is over the limit of {limits.describe_size(self.limit)}"
             )
         if depth > limits.NESTING_DEPTH:
             self._refuse(line, f"the file is nested over the limit of {limits.NESTING_DEPTH} levels")
 
-    def _notice(self, event: Any, slip: tuple[str, str] | None) -> bool:
-        if slip:
-            self.document.problems.append(Problem(self.document.file, _line(event), *slip))
-        return slip is not None
+    def _report_typo(self, event: Any, typo: tuple[str, str] | None) -> bool:
+        if typo:
+            self.document.problems.append(Problem(self.document.file, _line(event), *typo))
+        return typo is not None
 
     def _refuse(self, line: int, message: str, fix: str | None = None) -> NoReturn:
         raise InvalidFile([*self.document.problems, Problem(self.document.file, line, message, fix)])

@@ -1,4 +1,4 @@
-"""What a flow needs of a spreadsheet's columns. A cell is only text, so the flow's use of it says what it means."""
+"""The columns that a flow needs in a list. A cell is only text, so the flow's use of it decides what it means."""
 
 import re
 import unicodedata
@@ -52,15 +52,15 @@ class Column:
     key: bool = False
     required: bool = False
     read: bool = False
-    """An expression in the flow reads it."""
+    """Whether an expression in the flow reads it."""
 
     def value(self, cell: str) -> object:
         cell = cell.lstrip(_ESCAPES) if self.kind == "id" or _ESCAPED.fullmatch(cell) else cell
         if self.kind == "id" or self.read:
             if _ROUNDED.fullmatch(cell) and not (self.kind in ("number", "ordered") and _SMALL_POWER.search(cell)):
-                raise self._bad(cell, "which Excel has rounded: format the column as Text, and fill it in again")
+                raise self._error(cell, "which Excel has rounded: format the column as Text, and fill it in again")
             if _FORMULA_ERROR.fullmatch(cell):
-                raise self._bad(cell, "which is a formula's error")
+                raise self._error(cell, "which is a formula's error")
         match self.kind:
             case "id":
                 return self._id(cell)
@@ -73,7 +73,7 @@ class Column:
             case "flag" if cell.casefold() in _FLAGS:
                 return _FLAGS[cell.casefold()]
             case "flag":
-                raise self._bad(cell, "and the flow needs TRUE or FALSE")
+                raise self._error(cell, "and the flow needs TRUE or FALSE")
             # It is a number only if it would be written back the same, so that 007 and 12.50 stay so in a message.
             case "any" if number := _PLAIN_NUMBER.fullmatch(cell):
                 return int(cell) if number[1] else float(cell)
@@ -86,15 +86,15 @@ class Column:
         if not cell:
             raise InvalidInput(f"{self.name} is empty")
         if _FORMATTED.fullmatch(cell):
-            raise self._bad(cell, "which is formatted as a number: format the column as Text")
+            raise self._error(cell, "which is formatted as a number: format the column as Text")
         if not cell.isprintable() or (self.name in FROM_TRIGGER and re.search(r"[\s,;]", cell)):
-            raise self._bad(cell, "which is not one id")
+            raise self._error(cell, "which is not one id")
         # A Chinese keyboard types full-width letters, which no WeCom id has.
         return unicodedata.normalize("NFKC", cell) if self.name in FROM_TRIGGER else cell
 
     def _require_time(self, cell: str) -> None:
         if _DAY_NUMBER.fullmatch(cell):
-            raise self._bad(cell, "which is Excel's number for a day: format the column as Date")
+            raise self._error(cell, "which is Excel's number for a day: format the column as Date")
         try:
             parse_time(cell, UTC)
         except InvalidInput as error:
@@ -104,14 +104,14 @@ class Column:
         text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
         if _AMBIGUOUS.fullmatch(text):
             whole = re.sub("[.,]", "", text)
-            raise self._bad(cell, f"which has two readings: write {whole}, or {text.replace(',', '.')}0")
+            raise self._error(cell, f"which has two readings: write {whole}, or {text.replace(',', '.')}0")
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped["mark"], "")
         if not _NUMBER.fullmatch(text := text.replace(",", ".")):
-            raise self._bad(cell, "and the flow needs a plain number")
+            raise self._error(cell, "and the flow needs a plain number")
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
-    def _bad(self, cell: str, why: str) -> InvalidInput:
+    def _error(self, cell: str, why: str) -> InvalidInput:
         return InvalidInput(f"{self.name} is {cell[:60]!r}, {why}")
 
 

@@ -33,7 +33,7 @@ class Row:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Roster:
     rows: list[Row]
-    """One for each key, in the file's order."""
+    """There is one row for each key, in the file's order."""
     repeats: list[tuple[int, int]]
     """Each line that was left out, with the earlier line that has its key."""
     absent: list[str]
@@ -54,18 +54,18 @@ def decode(raw: bytes, encoding: str) -> str:
 
 
 def read_roster(text: str, columns: list[Column]) -> Roster:
-    """Every row is good, or the error names the bad ones by line."""
+    """Return every row, or raise an error that names the bad ones by their line."""
     if "\0" in text:
         raise InvalidInput(f"the file has zero bytes in it: name its encoding, {_ENCODINGS}")
     records, titles = _find_header(text, columns)
-    header = _match(titles, columns)
+    header = _columns_by_title(titles, columns)
     known = {column.name for column in columns}
     key = [column.name for column in columns if column.key]
     rows: dict[tuple[str | None, ...], Row] = {}
     repeats, problems = [], []
     for line, cells in records:
         if cells == titles:
-            continue  # Two exports pasted together.
+            continue  # The header comes again where two exports were pasted together.
         try:
             row = Row(line, _read_row(cells, header))
             first = rows.setdefault(tuple(key_text(row.data[name]) for name in key), row)
@@ -106,13 +106,13 @@ def _clean(cell: str) -> str:
     return forced[1] if forced else cell.replace("\r\n", "\n")
 
 
-def _folded(title: str) -> str:
+def _comparable(title: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", title).casefold()))
 
 
 def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
     """The header is the first row that names every needed column; its separator is the file's."""
-    needed = {_folded(column.name): column.name for column in columns if column.required}
+    needed = {_comparable(column.name): column.name for column in columns if column.required}
     start = text[: limits.MIB]
     candidates = [
         (line, separator, cells)
@@ -124,10 +124,10 @@ def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, 
 
     def fit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
         line, _, cells = candidate
-        return len(needed.keys() & map(_folded, cells)), -line, len(cells)
+        return len(needed.keys() & map(_comparable, cells)), -line, len(cells)
 
     header_line, separator, titles = max(candidates, key=fit)
-    if missing := [name for folded, name in needed.items() if folded not in map(_folded, titles)]:
+    if missing := [name for comparable, name in needed.items() if comparable not in map(_comparable, titles)]:
         seen = ", ".join(repr(title[:40]) for title in titles[:12])
         raise InvalidInput(
             f"the flow needs a column named {' and one named '.join(missing)}: line {header_line} has {seen}"
@@ -135,11 +135,11 @@ def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, 
     return (record for record in _records(text, separator, strict=True) if record[0] > header_line), titles
 
 
-def _match(titles: list[str], columns: list[Column]) -> list[Column | None]:
+def _columns_by_title(titles: list[str], columns: list[Column]) -> list[Column | None]:
     exact = {column.name: column for column in columns}
-    loose = {_folded(column.name): column for column in columns}
+    loose = {_comparable(column.name): column for column in columns}
     header = [
-        exact.get(title) or loose.get(_folded(title)) or (Column(name=title) if title else None) for title in titles
+        exact.get(title) or loose.get(_comparable(title)) or (Column(name=title) if title else None) for title in titles
     ]
     seen: dict[str, int] = {}
     for number, column in enumerate(header):
@@ -151,7 +151,7 @@ def _match(titles: list[str], columns: list[Column]) -> list[Column | None]:
 def _read_row(cells: list[str], header: list[Column | None]) -> JsonObject:
     if any(cells[len(header) :]):
         raise InvalidInput(f"it has {len(cells)} cells, and the header has {len(header)}: is a separator unquoted?")
-    if _folded(first := next(filter(None, cells))) in _TOTALS:
+    if _comparable(first := next(filter(None, cells))) in _TOTALS:
         raise InvalidInput(f"{first!r} starts a row of totals: delete it")
     data = {}
     for column, cell in zip_longest(header, cells):

@@ -1,4 +1,4 @@
-"""A test that nobody wrote: one made-up customer enters a flow."""
+"""Builds the test that `genjin simulate` runs for a flow: one made-up customer enters it."""
 
 import re
 from collections.abc import Sequence

@@ -32,7 +32,7 @@ class Case:
     line: int
     flows: list[Flow]
     published: dict[int, Flow] = field(default_factory=dict)
-    """By the index of the item of `events` that publishes it."""
+    """Later versions, each by the index of the item of `events` that publishes it."""
 
     def play(self, *, packed: bool = False) -> Record:
         test, start, record = self.test, self.test.starts_at, Record()
@@ -86,7 +86,7 @@ def read_cases(file: str, read: Reader, *, need_expectations: bool = True) -> li
 
 
 def read_results(file: str, text: str, flows: Sequence[Flow]) -> Results:
-    """A file that holds only a test's `results`."""
+    """Read a file that has only a test's `results`."""
     written, document = read_model(text, ResultsFile, file=file)
     if problems := [document.problem(*finding) for finding in _unknown_steps(written.results, flows)]:
         raise InvalidFile(problems)

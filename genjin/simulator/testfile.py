@@ -15,11 +15,11 @@ from genjin.routing import Reason
 from genjin.simulator.world import Result
 from genjin.times import DEFAULT_ZONE, ZoneName, parse_time
 
-_HAPPENINGS = ("type", "publish", "outage", "pause", "resume")
+_KINDS_OF_ITEM = ("type", "publish", "outage", "pause", "resume")
 
 
 def parse_offset(text: str) -> int:
-    """A duration from the test's start, which a minus sign puts before it."""
+    """A duration from the test's start. With a minus sign, it is before the start."""
     return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text)
 
 
@@ -45,6 +45,8 @@ class ResultsFile(Model):
 
 
 class Happening(Model):
+    """An item of a test's `events`: an event, a new version, an outage, a pause or a resume."""
+
     at: Duration
     type: str | None = None
     data: dict[str, Any] = Field(default_factory=dict)
@@ -58,8 +60,8 @@ class Happening(Model):
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if sum(getattr(self, name) is not None for name in _HAPPENINGS) != 1:
-            raise InvalidInput(f"an item of events needs exactly one of: {', '.join(_HAPPENINGS)}")
+        if sum(getattr(self, name) is not None for name in _KINDS_OF_ITEM) != 1:
+            raise InvalidInput(f"an item of events needs exactly one of: {', '.join(_KINDS_OF_ITEM)}")
         if self.type is not None:
             self.event(0, "checked")
         elif stray := self.model_fields_set & {"data", "id", "time", "source"}:
@@ -141,5 +143,5 @@ class FlowTest(Model):
 
 class TestFile(Model):
     flows: Annotated[list[str], Field(min_length=1), BeforeValidator(_listed)]
-    """Relative to this file; published in this order."""
+    """The paths are relative to this file, and the flows are published in this order."""
     tests: list[FlowTest] = Field(min_length=1)

@@ -1,4 +1,4 @@
-"""A simulation as rows that a person reads from top to bottom."""
+"""A simulation as lines that a person reads from top to bottom."""
 
 from datetime import tzinfo
 

@@ -1,4 +1,4 @@
-"""Sets what a test expects beside what happened."""
+"""Compares what a test expects with what happened."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from genjin.simulator.observer import Record
 from genjin.simulator.testfile import FlowTest
 
 _TIMES = ("at", "endedAt")
-_FURTHEST_LOOK = 50
+_LONGEST_GAP = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Either side is None where the other has no counterpart."""
+    """An expected item and an actual one. One of them is None if the other has no counterpart."""
 
     expected: JsonObject | None
     actual: JsonObject | None
@@ -61,19 +61,19 @@ def observed(record: Record, start: int) -> dict[str, list[JsonObject]]:
 
 
 def failures(test: FlowTest, record: Record) -> dict[str, list[Pair]]:
-    """Each list that is not as expected, with all its rows."""
+    """Each list that is not as expected, with all its items."""
     actual = observed(record, test.starts_at)
     aligned = {name: list(_align(expected, actual[name])) for name, expected in test.expect.given().items()}
     return {name: pairs for name, pairs in aligned.items() if not all(pair.agrees for pair in pairs)}
 
 
 def _align(expected: list[JsonObject], actual: list[JsonObject]) -> Iterator[Pair]:
-    """One extra or missing row should not make every row after it look wrong."""
+    """Pair the items, so that one extra or missing item does not make every later one seem wrong."""
     left = right = 0
     while left < len(expected) or right < len(actual):
         pair = Pair(expected[left] if left < len(expected) else None, actual[right] if right < len(actual) else None)
         surplus = (len(actual) - right) - (len(expected) - left)
-        ahead = range(1, min(abs(surplus), _FURTHEST_LOOK) + 1) if not pair.agrees else ()
+        ahead = range(1, min(abs(surplus), _LONGEST_GAP) + 1) if not pair.agrees else ()
         if surplus > 0 and any(Pair(pair.expected, actual[right + gap]).agrees for gap in ahead if pair.expected):
             pair = Pair(None, pair.actual)
         elif surplus < 0 and any(Pair(expected[left + gap], pair.actual).agrees for gap in ahead if pair.actual):
