@@ -17,6 +17,7 @@ JsonObject = dict[str, Any]
 _ALWAYS_PLAIN = frozenset((str, int, bool, type(None)))
 # Line breaks and tabs are not among these, since they mean something in what a person typed.
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_HALF_AN_EMOJI = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 REPLACEMENT = "\ufffd"
 
@@ -43,18 +44,19 @@ def parse_valid_json(raw: bytes | str, what: str) -> Any:
 
 
 def decode_text(raw: bytes) -> str:
-    """UTF-8, with U+FFFD for bytes that are no character. Half an emoji is left in, for the parser to replace."""
-    try:
-        return raw.decode(errors="surrogatepass")
-    except UnicodeDecodeError:
-        return raw.decode(errors="replace")
+    """UTF-8, with U+FFFD in place of each broken character."""
+    return _HALF_AN_EMOJI.sub(REPLACEMENT.encode(), raw).decode(errors="replace")
+
+
+def _is_in_another_encoding(raw: bytes) -> bool:
+    """A character that was cut gives one replacement. Text in an encoding such as GBK gives several in a row."""
+    return REPLACEMENT * 2 in _HALF_AN_EMOJI.sub(b"?", raw).replace(REPLACEMENT.encode(), b"?").decode(errors="replace")
 
 
 def _repaired(raw: bytes | str, what: str) -> str:
-    text = raw if isinstance(raw, str) else decode_text(raw)
-    # A cut character gives one replacement. Several in a row mean another encoding, in which all text would be lost.
-    if isinstance(raw, bytes) and REPLACEMENT * 2 in text and REPLACEMENT.encode() not in raw:
+    if isinstance(raw, bytes) and _is_in_another_encoding(raw):
         raise InvalidInput(f"{what} is not valid JSON: its text is not UTF-8")
+    text = raw if isinstance(raw, str) else decode_text(raw)
     try:
         value = json.loads(_CONTROL_CHARACTER.sub(REPLACEMENT, text.removeprefix("\ufeff")), strict=False)
         text = json.dumps(value, ensure_ascii=False)

@@ -19,7 +19,7 @@ class AddParticipantAction(Action[AddParticipant]):
         crm, object_id = call.services.get(CrmDatabase), stored_id(arguments.object_id)
         employees = [stored_id(employee) for employee in arguments.employee_ids]
         await crm.require_object(call.workspace, arguments.model, object_id, "objectId")
-        await crm.refuse_foreign(call.workspace, crm.names.employees, employees, "employeeIds")
+        await crm.refuse_foreign(call.workspace, crm.names.employees, "employees", employees, "employeeIds")
         added = await call.services.get(Chats).add_participants(
             call.workspace, arguments.model, object_id, employees, call.key
         )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 from activities.action import Action, Call
-from adapters.crm import documents
+from adapters.crm import documents, fields
 from adapters.crm.attachments import Attachments
 from adapters.crm.database import CrmDatabase, insert_once, refusals_explained
 from adapters.crm.documents import StoredId
@@ -26,7 +26,7 @@ class CreateObjectAction(Action[CreateObject]):
 
     async def prepare(self, arguments: CreateObject, call: Call) -> NotYet | None:
         arguments.require_workspace(call.workspace)
-        for name in documents.RESERVED_FIELDS:
+        for name in call.services.get(CrmDatabase).schema.reserved_fields:
             if name in arguments.fields or name in arguments.markdown:
                 raise PermanentError("bad_argument", f"fields.{name}: genjin writes this field itself")
         if await _exists(arguments, call):
@@ -42,12 +42,11 @@ class CreateObjectAction(Action[CreateObject]):
                 document = await _document(arguments, call)
             except HostBusy as busy:
                 return busy.wait()
-            await insert_once(crm.objects(arguments.model), call.workspace, object_id, document)
+            await insert_once(crm.objects(arguments.model), crm.schema.objects.one(call.workspace, object_id), document)
+        link_back = {"$addToSet": crm.schema.objects.write(links=crm.schema.link(arguments.model, object_id))}
         for model, ids in _linked(arguments).items():
             with refusals_explained(crm.objects(model)):
-                await crm.objects(model).update_many(
-                    documents.some(call.workspace, ids), documents.linking_back(arguments.model, object_id)
-                )
+                await crm.objects(model).update_many(crm.schema.objects.some(call.workspace, ids), link_back)
         return Accepted({"id": str(object_id)})
 
 
@@ -56,8 +55,10 @@ def _object_id(call: Call) -> StoredId:
 
 
 async def _exists(arguments: CreateObject, call: Call) -> bool:
-    objects = call.services.get(CrmDatabase).objects(arguments.model)
-    return bool(await objects.find_one(documents.one(call.workspace, _object_id(call)), {"_id": 1}))
+    crm = call.services.get(CrmDatabase)
+    objects = crm.objects(arguments.model)
+    await crm.require_fit(objects, fields.OBJECTS)
+    return bool(await objects.find_one(crm.schema.objects.one(call.workspace, _object_id(call)), {"_id": 1}))
 
 
 def _linked(arguments: CreateObject) -> dict[str, list[StoredId]]:
@@ -75,20 +76,22 @@ async def _check_references(arguments: CreateObject, call: Call) -> None:
         linked[link.model][f"links.{index}.id"] = documents.stored_id(link.id)
     for model, by_field in linked.items():
         await crm.require_objects(call.workspace, model, by_field)
-    for kind, collection in {"group": crm.names.groups, "employee": crm.names.employees, **crm.models}.items():
-        for field, ids in documents.references(arguments.fields, kind).items():
-            await crm.refuse_foreign(call.workspace, collection, ids, f"fields.{field}")
+    places = {"group": (crm.names.groups, "groups"), "employee": (crm.names.employees, "employees")}
+    places |= {model: (collection, "objects") for model, collection in crm.models.items()}
+    for kind, (collection, table) in places.items():
+        for field, ids in crm.schema.references(arguments.fields, kind).items():
+            await crm.refuse_foreign(call.workspace, collection, table, ids, f"fields.{field}")
 
 
 async def _document(arguments: CreateObject, call: Call) -> Document:
     attaches = {entry: await _attachment(index, entry, call) for index, entry in enumerate(arguments.attaches)}
-    markdown = arguments.markdown
-    return documents.new_object(
+    schema, markdown = call.services.get(CrmDatabase).schema, arguments.markdown
+    return schema.new_object(
         fields=arguments.fields,
         markdown=markdown,
         html={name: await asyncio.to_thread(safe_html, text) for name, text in markdown.items()},
         attaches=list(attaches.values()),
-        links=[documents.link(model, linked) for model, ids in _linked(arguments).items() for linked in ids],
+        links=[schema.link(model, linked) for model, ids in _linked(arguments).items() for linked in ids],
         geo=arguments.geo,
         now=datetime.now(UTC),
     )

@@ -4,7 +4,7 @@ from datetime import UTC
 
 from activities.action import Action, Call
 from adapters.clock import now_ms
-from adapters.crm import documents
+from adapters.crm import fields
 from adapters.crm.chats import Chats
 from adapters.crm.database import CrmDatabase
 from adapters.crm.documents import ObjectToken
@@ -25,7 +25,7 @@ class DialogHookAction(Action[DialogHook]):
     async def perform(self, arguments: DialogHook, call: Call) -> Accepted:
         crm = call.services.get(CrmDatabase)
         token = await _resolve(crm, arguments.token)
-        # The token names the workspace, so a message need not; one that does must agree.
+        # The token names the workspace, so a message need not name it. If it does, the two must agree.
         if arguments.ws_id not in (None, token.workspace):
             raise PermanentError("wrong_workspace", "wsId: the token belongs to another workspace")
         await crm.require_object(token.workspace, token.model, token.object_id, "token")
@@ -44,11 +44,12 @@ class DialogHookAction(Action[DialogHook]):
 
 async def _resolve(crm: CrmDatabase, text: str) -> ObjectToken:
     tokens = crm.collection(crm.names.tokens)
-    await crm.ensure_index(tokens, [(documents.TOKEN, 1)])
-    found = await tokens.find_one({documents.TOKEN: text})
+    await crm.require_fit(tokens, fields.TOKENS)
+    await crm.ensure_index(tokens, [(crm.schema.tokens["token"], 1)])
+    found = await tokens.find_one(crm.schema.tokens.write(token=text))
     if found is None:
         raise PermanentError("unknown_token", "token: it is not known")
-    token = documents.read_token(found)
+    token = crm.schema.read_token(found)
     if token.revoked:
         raise PermanentError("revoked_token", "token: it was revoked")
     try:

@@ -1,11 +1,13 @@
 """Publishing that returns only once the broker has the message in a queue."""
 
 import asyncio
+from dataclasses import replace
 
 from aio_pika import DeliveryMode, Message
 from aio_pika.abc import AbstractChannel, AbstractConnection
 from aio_pika.exceptions import PublishError
 
+from adapters import trial
 from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE_S, broker_url, connect, disconnect, ensure_queue
 from adapters.services import Service, Services
 from genjin.crm.messages import Outgoing
@@ -15,10 +17,13 @@ from genjin.errors import RetryableError
 class Publisher(Service):
     def __init__(self, services: Services) -> None:
         self._url = broker_url(services.settings)
+        self._is_trial = trial.is_trial(services.settings)
         self._open: tuple[AbstractConnection, AbstractChannel] | None = None
         self._setting_up = asyncio.Lock()
 
     async def publish(self, message: Outgoing) -> None:
+        if self._is_trial:
+            message = replace(message, queue=trial.trial_queue(message.queue))
         try:
             async with asyncio.timeout(PATIENCE_S):
                 connection, channel = await self._connected()

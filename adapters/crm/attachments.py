@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from bson import ObjectId
 from pymongo.errors import DuplicateKeyError
 
-from adapters.crm import documents
+from adapters.crm import documents, fields
 from adapters.crm.database import CrmDatabase
 from adapters.crm.documents import Attachment, StoredId
+from adapters.crm.fields import Needs
 from adapters.crm.files import Files
 from adapters.http.bodies import Upload
 from adapters.http.client import HttpClient
@@ -23,28 +24,34 @@ from genjin.errors import PermanentError, RetryableError
 from genjin.machine.outcomes import NotYet
 
 _CHECKS = 31
+# An attachment that is still downloading may lack the other fields.
+_FINDABLE = Needs("attaches", ("_wsId",))
 
 
 class Attachments(Service):
     """Where a method takes `field`, that is the argument which an error names."""
 
     def __init__(self, services: Services) -> None:
-        crm = services.get(CrmDatabase)
-        self._attaches = crm.collection(crm.names.attaches)
+        self._crm = services.get(CrmDatabase)
+        self._attaches = self._crm.collection(self._crm.names.attaches)
+        self._names = self._crm.schema.attaches
         self._http = services.get(HttpClient)
         self._files = services.get(Files)
         self._check_every_ms = parse_duration(services.settings.crm.attachment_check)
 
     async def find(self, workspace: str, attach_id: StoredId) -> Attachment | None:
-        found = await self._attaches.find_one(documents.one(workspace, attach_id))
-        return documents.read_attachment(found) if found else None
+        found = await self._attaches.find_one(self._names.one(workspace, attach_id))
+        return self._crm.schema.read_attachment(found) if found else None
 
     async def _usable(self, workspace: str, field: str, attach_id: str) -> Attachment:
         attachment = await self.find(workspace, documents.stored_id(attach_id))
         if attachment is None:
+            await self._crm.require_fit(self._attaches, _FINDABLE)
             raise PermanentError("not_found", f"{field}: this workspace has no such attachment")
         if attachment.state == "failed":
             raise PermanentError("attachment_failed", f"{field}: the download of attachment {attach_id} failed")
+        if not attachment.says_it_is_downloading:
+            await self._crm.require_fit(self._attaches, fields.ATTACHES)
         return attachment
 
     async def awaited(self, workspace: str, ids_by_field: Mapping[str, str]) -> NotYet | None:
@@ -70,6 +77,7 @@ class Attachments(Service):
         self, workspace: str, attach_id: ObjectId, request: Request, expected: Sequence[str] = ()
     ) -> int:
         """Keep the reply as this attachment, unless an earlier attempt did. Return the reply's status."""
+        await self._crm.require_fit(self._attaches, _FINDABLE)
         kept = await self.find(workspace, attach_id)
         if kept and kept.state == "ready":
             return kept.response_status
@@ -78,19 +86,21 @@ class Attachments(Service):
         return reply.status
 
     async def _keep(self, workspace: str, attach_id: ObjectId, reply: Reply, expected: Sequence[str]) -> None:
-        """Each attempt writes a file of its own, and the attachment names the latest, so two never mix their chunks."""
+        """Each attempt writes its own file, and the attachment names the latest, so attempts never mix chunks."""
         chunks = await file_chunks(reply, expected)
         name, kind = file_name(reply.headers.get("content-disposition", ""), reply.url.path), file_type(reply)
-        file_id = ObjectId()
-        unfinished = documents.one(workspace, attach_id) | documents.ATTACHMENT_UNFINISHED
-        begun = documents.attachment_begun(file_id, name, kind, reply.status, datetime.now(UTC))
+        file_id, names, statuses = ObjectId(), self._names, self._crm.schema.attach_statuses
+        unfinished = names.one(workspace, attach_id) | names.write(status=statuses["downloading"])
+        begun = names.write(
+            fileId=file_id, name=name, contentType=kind, responseStatus=reply.status, createdAt=datetime.now(UTC)
+        )
         try:
             earlier = await self._attaches.find_one_and_update(unfinished, {"$set": begun}, upsert=True)
         except DuplicateKeyError:
             raise _overtaken() from None
         if earlier:
-            await self._files.delete(earlier[documents.ATTACHMENT_FILE])
-        mine = unfinished | {documents.ATTACHMENT_FILE: file_id}
+            await self._files.delete(earlier[names["fileId"]])
+        mine = unfinished | names.write(fileId=file_id)
         try:
             size = await self._files.write(file_id, name, kind, chunks)
         except BaseException:
@@ -98,7 +108,7 @@ class Attachments(Service):
             await self._attaches.delete_one(mine)
             raise
         finished = await self._attaches.update_one(
-            mine, {"$set": documents.attachment_finished(size, datetime.now(UTC))}
+            mine, {"$set": names.write(status=statuses["ready"], size=size, updatedAt=datetime.now(UTC))}
         )
         if not finished.matched_count:
             await self._files.delete(file_id)

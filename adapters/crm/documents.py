@@ -1,183 +1,80 @@
-"""Everything that genjin assumes about the CRM's documents. To fit another schema, change this module.
-
-The CRM's schemas are not public. Only `_wsId`, `isImportant` and `inArchive` are known names; the rest are ours.
-"""
+"""The CRM's documents and the queries for them, under the names that the settings give."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from bson import ObjectId
 
+from adapters.crm.fields import DATE_FIELDS, FIELDS, ID_FIELDS
+from adapters.crm.settings import CrmSettings
 from adapters.mongo.connection import Document
 from genjin.actions.crm import Geo
+from genjin.crm.names import plain_spelling, resolve_names
+from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject, digest
 
 StoredId = ObjectId | str
 
-WORKSPACE = "_wsId"
-
-_HEX_ID = re.compile(r"[0-9a-fA-F]{24}")
+HEX_ID = re.compile(r"^[0-9a-fA-F]{24}$")
 
 
 def stored_id(text: str) -> StoredId:
     """Mongoose stores 24 hex digits as an ObjectId."""
-    return ObjectId(text) if _HEX_ID.fullmatch(text) else text
+    return ObjectId(text) if HEX_ID.fullmatch(text) else text
 
 
 def derived_id(*parts: object) -> ObjectId:
-    """The same on a repeat, which therefore creates nothing new."""
+    """A repeat of a job derives the same id, and so creates nothing new."""
     return ObjectId(digest(*parts, length=24))
 
 
-def in_workspace(workspace: str) -> Document:
-    return {WORKSPACE: stored_id(workspace)}
+def mismatch(problem: str, setting: str) -> PermanentError:
+    return PermanentError("schema_mismatch", f"{problem}: give the CRM's name in {setting}, and run `genjin doctor`")
 
 
-def one(workspace: str, document_id: StoredId) -> Document:
-    return {"_id": document_id, **in_workspace(workspace)}
+class Table(dict[str, str]):
+    """The CRM's name for each field of one kind of document, by genjin's name."""
 
+    def write(self, **fields: Any) -> Document:
+        return {self[name]: value for name, value in fields.items()}
 
-def some(workspace: str, ids: Iterable[StoredId]) -> Document:
-    return {"_id": {"$in": list(ids)}, **in_workspace(workspace)}
+    def read(self, document: Document) -> Document:
+        return {ours: document[theirs] for ours, theirs in self.items() if theirs in document}
 
+    def in_workspace(self, workspace: str) -> Document:
+        return {self["_wsId"]: stored_id(workspace)}
 
-def in_another_workspace(workspace: str, ids: Iterable[StoredId]) -> Document:
-    return {"_id": {"$in": list(ids)}, WORKSPACE: {"$exists": True, "$nin": [stored_id(workspace), workspace]}}
+    def one(self, workspace: str, document_id: StoredId) -> Document:
+        return {"_id": document_id, **self.in_workspace(workspace)}
 
+    def some(self, workspace: str, ids: Iterable[StoredId]) -> Document:
+        return {"_id": {"$in": list(ids)}, **self.in_workspace(workspace)}
 
-# Attachments
+    def in_another_workspace(self, workspace: str, ids: Iterable[StoredId]) -> Document:
+        return {"_id": {"$in": list(ids)}, self["_wsId"]: {"$exists": True, "$nin": [stored_id(workspace), workspace]}}
 
-ATTACHMENT_FILE = "fileId"
-ATTACHMENT_UNFINISHED: Document = {"status": "downloading"}
+    def usable(self, field: str) -> Document:
+        """A query for documents that have the field, with a type that genjin's other queries would match."""
+        if field in DATE_FIELDS:
+            return {self[field]: {"$type": "date"}}
+        return {self[field]: {"$exists": True} | ({"$not": HEX_ID} if field in ID_FIELDS else {})}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attachment:
     id: StoredId
     state: Literal["ready", "downloading", "failed"]
+    says_it_is_downloading: bool
+    """False for one that counts as downloading only because it has no file, or a status that genjin does not know."""
     file_id: object
     name: str
     content_type: str
     response_status: int
-
-
-def read_attachment(document: Document) -> Attachment:
-    status, file_id = document.get("status"), document.get(ATTACHMENT_FILE)
-    ready = status in (None, "ready") and file_id is not None
-    return Attachment(
-        id=document["_id"],
-        state="failed" if status in ("failed", "error") else "ready" if ready else "downloading",
-        file_id=file_id,
-        name=str(document.get("name") or "file"),
-        content_type=str(document.get("contentType") or ""),
-        response_status=document.get("responseStatus", 200),
-    )
-
-
-def attachment_begun(file_id: ObjectId, name: str, content_type: str, response_status: int, now: datetime) -> Document:
-    return {
-        ATTACHMENT_FILE: file_id,
-        "name": name,
-        "contentType": content_type,
-        "responseStatus": response_status,
-        "createdAt": now,
-    }
-
-
-def attachment_finished(size: int, now: datetime) -> Document:
-    return {"status": "ready", "size": size, "updatedAt": now}
-
-
-# Objects
-
-RESERVED_FIELDS = ("_id", WORKSPACE, "attaches", "links", "geo")
-
-
-def stored_field(name: str, value: Any) -> Any:
-    """JSON has neither ids nor dates, so a field's name tells them: `groupId`, `tagIds`, `dueAt`."""
-    if isinstance(value, dict):
-        return {inner: stored_field(inner, item) for inner, item in value.items()}
-    if isinstance(value, list):
-        return [stored_field(name, item) for item in value]
-    if isinstance(value, str) and (name in ("id", "_id") or name.endswith(("Id", "Ids"))):
-        return stored_id(value)
-    if isinstance(value, str) and name.endswith("At"):
-        with suppress(ValueError, OverflowError):
-            if (moment := datetime.fromisoformat(value)).tzinfo:
-                return moment.astimezone(UTC)
-    return value
-
-
-def references(fields: JsonObject, kind: str) -> dict[str, list[StoredId]]:
-    """The ids that fields such as `contactId` and `contactIds` hold for one kind of document, by field."""
-    given = {name: fields[name] for name in (f"{kind}Id", f"{kind}Ids") if name in fields}
-    return {
-        name: [stored_id(item) for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
-        for name, value in given.items()
-    }
-
-
-def link(model: str, object_id: StoredId) -> Document:
-    return {"model": model, "id": object_id}
-
-
-def new_object(
-    *,
-    fields: JsonObject,
-    markdown: Mapping[str, str],
-    html: Mapping[str, str],
-    attaches: Sequence[StoredId],
-    links: Sequence[Document],
-    geo: Geo | None,
-    now: datetime,
-) -> Document:
-    document = {"createdAt": now, "updatedAt": now, **stored_field("", fields), **markdown}
-    document |= {f"{name}Html": text for name, text in html.items()}
-    document |= {"attaches": list(attaches), "links": list(links)}
-    if STAGE in fields:
-        document.setdefault(STAGE_ENTERED, now)
-    if geo:
-        document["geo"] = {"type": "Point", "coordinates": [geo.lng, geo.lat], "address": geo.address}
-    return document
-
-
-def linking_back(model: str, object_id: StoredId) -> Document:
-    return {"$addToSet": {"links": link(model, object_id)}}
-
-
-# Chats and dialogs
-
-CHAT_INDEX = [("objectId", 1)]
-PARTICIPANTS = "participants"
-LAST_ADDITION = "lastAddition"
-"""genjin's own: which job last added whom, so that its repeat gives the same answer."""
-
-
-def chat_of(workspace: str, model: str, object_id: StoredId) -> Document:
-    return {**in_workspace(workspace), "model": model, "objectId": object_id}
-
-
-def new_chat(now: datetime) -> Document:
-    return {PARTICIPANTS: [], "createdAt": now}
-
-
-def dialog_message(chat: Document, payload: Any, now: datetime) -> Document:
-    return {
-        "chatId": chat["_id"],
-        "model": chat["model"],
-        "objectId": chat["objectId"],
-        "payload": payload,
-        "createdAt": now,
-    }
-
-
-# Object tokens
-
-TOKEN = "token"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,48 +87,108 @@ class ObjectToken:
     """A date, epoch milliseconds or text; None for never."""
 
 
-def read_token(document: Document) -> ObjectToken:
-    return ObjectToken(
-        workspace=str(document.get(WORKSPACE)),
-        model=str(document.get("model")),
-        object_id=stored_id(str(document.get("objectId"))),
-        revoked=bool(document.get("revoked") or document.get("revokedAt")),
-        expires=document.get("expiresAt"),
-    )
+class Schema:
+    def __init__(self, settings: CrmSettings) -> None:
+        self._settings = settings
+        self.tables = {table: Table(names) for table, names in resolve_names(FIELDS, settings.fields).items()}
+        self.objects = self.tables["objects"]
+        self.groups = self.tables["groups"]
+        self.attaches = self.tables["attaches"]
+        self.attach_statuses = self.tables["attach_statuses"]
+        self.chats = self.tables["chats"]
+        self.dialog_messages = self.tables["dialog_messages"]
+        self.tokens = self.tables["tokens"]
+        self.stored_models = {model: settings.stored_models.get(model, model) for model in settings.models}
+        """What documents call each model that messages name."""
+        self.reserved_fields = ["_id", *(self.objects[name] for name in ("_wsId", "attaches", "links", "geo"))]
+
+    def read_attachment(self, document: Document) -> Attachment:
+        fields, statuses = self.attaches.read(document), self.attach_statuses
+        status, file_id = fields.get("status"), fields.get("fileId")
+        ready = status in (None, statuses["ready"]) and file_id is not None
+        return Attachment(
+            id=document["_id"],
+            state="failed" if status in (statuses["failed"], "error") else "ready" if ready else "downloading",
+            says_it_is_downloading=status == statuses["downloading"],
+            file_id=file_id,
+            name=str(fields.get("name") or "file"),
+            content_type=str(fields.get("contentType") or ""),
+            response_status=fields.get("responseStatus", 200),
+        )
+
+    def read_token(self, document: Document) -> ObjectToken:
+        fields = self.tokens.read(document)
+        stored_model = str(fields.get("model"))
+        return ObjectToken(
+            workspace=str(fields.get("_wsId")),
+            model=next((model for model, stored in self.stored_models.items() if stored == stored_model), stored_model),
+            object_id=stored_id(str(fields.get("objectId"))),
+            revoked=bool(fields.get("revoked") or fields.get("revokedAt")),
+            expires=fields.get("expiresAt"),
+        )
+
+    def new_object(
+        self,
+        *,
+        fields: JsonObject,
+        markdown: Mapping[str, str],
+        html: Mapping[str, str],
+        attaches: Sequence[StoredId],
+        links: Sequence[Document],
+        geo: Geo | None,
+        now: datetime,
+    ) -> Document:
+        """`fields` are the producer's, so they already have the CRM's names."""
+        names = self.objects
+        document = {**names.write(createdAt=now, updatedAt=now), **self._stored_value("", fields), **markdown}
+        document |= {name + self._settings.html_suffix: text for name, text in html.items()}
+        document |= names.write(attaches=list(attaches), links=list(links))
+        if names["stageId"] in fields:
+            document.setdefault(names["stageEnteredAt"], now)
+        if geo:
+            point = {"type": "Point", "coordinates": [geo.lng, geo.lat]}
+            document[names["geo"]] = point | self.tables["geo"].write(address=geo.address)
+        return document
+
+    def _stored_value(self, name: str, value: Any) -> Any:
+        """JSON has neither ids nor dates, so a field's name tells them: `groupId`, `tagIds`, `dueAt`."""
+        if isinstance(value, dict):
+            return {inner: self._stored_value(inner, item) for inner, item in value.items()}
+        if isinstance(value, list):
+            return [self._stored_value(name, item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if name in (self.objects["groupId"], self.objects["stageId"]) or _matches(name, self._settings.id_fields):
+            return stored_id(value)
+        if name == self.objects["stageEnteredAt"] or _matches(name, self._settings.date_fields):
+            with suppress(ValueError, OverflowError):
+                if (moment := datetime.fromisoformat(value)).tzinfo:
+                    return moment.astimezone(UTC)
+        return value
+
+    def references(self, fields: JsonObject, kind: str) -> dict[str, list[StoredId]]:
+        """By field, the ids of one kind of document: those in `contactId`, `_contactId` or `contact_ids`, say."""
+        spellings = {
+            plain_spelling(pattern.replace("*", kind)) for pattern in self._settings.id_fields if "*" in pattern
+        }
+        if kind == "group":
+            spellings.add(plain_spelling(self.objects["groupId"]))
+        return {
+            name: [stored_id(item) for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+            for name, value in fields.items()
+            if plain_spelling(name) in spellings
+        }
+
+    def link(self, model: str, object_id: StoredId) -> Document:
+        return self.tables["links"].write(model=self.stored_models[model], id=object_id)
+
+    def stages(self, group: Document) -> list[Any]:
+        """A group's stage ids, from first to last."""
+        key, stages = self.tables["stages"]["_id"], group.get(self.groups["stages"]) or []
+        if any(isinstance(stage, dict) and stage.get(key) is None for stage in stages):
+            raise mismatch(f"a stage of the group {group['_id']} has no {key}", "[crm.fields.stages]")
+        return [stage[key] if isinstance(stage, dict) else stage for stage in stages]
 
 
-# Requisitions
-
-REQUISITION = "requisition"
-GROUP = "groupId"
-STAGE = "stageId"
-STAGE_ENTERED = "stageEnteredAt"
-IMPORTANT = "isImportant"
-ARCHIVED = "inArchive"
-SWEPT_BY = "sweptBy"
-"""genjin's own: the sweep that last changed it, so that the counts are right after a crash."""
-
-DUE_INDEX = [(WORKSPACE, 1), (GROUP, 1), (STAGE, 1), (ARCHIVED, 1), (STAGE_ENTERED, 1)]
-
-
-def stages(group: Document) -> list[Any]:
-    """A group's stage ids, from first to last."""
-    return [stage.get("_id") if isinstance(stage, dict) else stage for stage in group.get("stages") or []]
-
-
-def due(workspace: str, group: Document, entered_by: datetime) -> Document:
-    return {
-        **in_workspace(workspace),
-        GROUP: group["_id"],
-        STAGE: {"$eq": stages(group)[-1]},
-        ARCHIVED: {"$ne": True},
-        STAGE_ENTERED: {"$lte": entered_by},
-    }
-
-
-def archived(now: datetime) -> Document:
-    return {ARCHIVED: True, "updatedAt": now}
-
-
-def moved(group: Document, now: datetime) -> Document:
-    return {GROUP: group["_id"], STAGE: next(iter(stages(group)), None), STAGE_ENTERED: now, "updatedAt": now}
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -13,6 +13,7 @@ from adapters.http.pool import Disconnected, NotSent, Pool, TimedOut
 from adapters.http.reply import Reply
 from adapters.http.request import Origin, Request, origin_of
 from adapters.services import Service, Services
+from adapters.trial import is_trial
 from genjin.durations import format_duration
 from genjin.errors import PermanentError, RetryableError
 
@@ -23,8 +24,8 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 class HttpClient(Service):
     def __init__(self, services: Services) -> None:
         self._settings = services.settings.http
-        self.guard = AddressGuard(self._settings.allow)
-        self._pool = Pool(resolver=self.guard)
+        self.guard = AddressGuard(self._settings.allow, in_trial=is_trial(services.settings))
+        self._pool = Pool(guard=self.guard)
         # A host is forgotten when its last call ends.
         self._limits: WeakValueDictionary[Origin, HostLimit] = WeakValueDictionary()
 
@@ -35,7 +36,6 @@ class HttpClient(Service):
             allowed, began = request.timeout_ms, monotonic_ms()
             for _ in range(_MOST_REDIRECTS + 1):
                 host = request.url.host
-                await self.guard.check_literal(request.url.raw_host or "")
                 try:
                     async with self._pool.exchange(request) as reply:
                         if not (

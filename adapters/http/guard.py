@@ -48,8 +48,9 @@ async def dns_lookup(host: str) -> list[str]:
 
 
 class AddressGuard(AbstractResolver):
-    def __init__(self, allow: Iterable[str], lookup: Lookup = dns_lookup) -> None:
+    def __init__(self, allow: Iterable[str], lookup: Lookup = dns_lookup, *, in_trial: bool = False) -> None:
         self.lookup = lookup
+        self._in_trial = in_trial
         self._networks = []
         self._hosts = set()
         for entry in allow:
@@ -66,6 +67,8 @@ class AddressGuard(AbstractResolver):
             raise PermanentError("bad_url", "url: the host is not a valid name") from None
         except OSError:
             raise RetryableError("network", f"the name {host} could not be resolved") from None
+        if self._in_trial and not all(ip_address(text).is_loopback for text in addresses):
+            raise PermanentError("trial", f"a trial calls only this machine, so {host} was not called")
         if host.lower().rstrip(".") in self._hosts:
             return addresses
         if permitted := [text for text in addresses if self._permits(ip_address(text))]:

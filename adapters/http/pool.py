@@ -14,13 +14,13 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 import certifi
-from aiohttp.abc import AbstractResolver
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, StreamWriter
 from yarl import URL
 
 from adapters.clock import monotonic_ms, timeout
+from adapters.http.guard import AddressGuard
 from adapters.http.reply import Reply
 from adapters.http.request import Request
 from genjin.durations import LONGEST, SECOND
@@ -52,8 +52,8 @@ class TimedOut(Exception):
 class Pool:
     """Its errors carry no text from aiohttp, whose messages can quote a URL, a header or a body."""
 
-    def __init__(self, *, resolver: AbstractResolver | None = None, connect_timeout_ms: int = LONGEST) -> None:
-        self._resolver = resolver
+    def __init__(self, *, guard: AddressGuard | None = None, connect_timeout_ms: int = LONGEST) -> None:
+        self._guard = guard
         self._connect_timeout_ms = connect_timeout_ms
         self._connector: aiohttp.TCPConnector | None = None
         self._destination = functools.lru_cache(maxsize=1024)(self._new_destination)
@@ -100,10 +100,12 @@ class Pool:
     async def _connect(self, url: URL, timeout_ms: int) -> Connection:
         if timeout_ms <= 0:
             raise NotSent
+        if self._guard:
+            await self._guard.check_literal(url.raw_host or "")
         if self._connector is None:
             # Callers limit their own calls to each host, since each has its own rule for how long a call may wait.
             self._connector = aiohttp.TCPConnector(
-                resolver=self._resolver, limit=0, keepalive_timeout=_KEEP_ALIVE / SECOND
+                resolver=self._guard, limit=0, keepalive_timeout=_KEEP_ALIVE / SECOND
             )
         try:
             return await self._connector.connect(self._destination(url.origin()), [], _connecting_within(timeout_ms))

@@ -1,14 +1,16 @@
-"""JSON calls to WeCom and to the gateway. Their addresses come from the settings, so no address guard applies."""
+"""JSON calls to WeCom and to the gateway. Their addresses come from the settings, so only a trial guards them."""
 
 import asyncio
 from collections import defaultdict
 from typing import Literal
 
 from adapters.clock import timeout
+from adapters.http.guard import AddressGuard
 from adapters.http.pool import Disconnected, NotSent, Pool, TimedOut
 from adapters.http.reply import Reply
 from adapters.http.request import Origin, Request, origin_of
 from adapters.services import Service, Services
+from adapters.trial import is_trial
 from adapters.wecom.errcodes import NeedsAdmin
 from genjin import limits
 from genjin.durations import SECOND, format_duration
@@ -27,8 +29,9 @@ class WeComClient(Service):
     """Each group of calls has its own slots on each host, so that a welcome never queues behind other calls."""
 
     def __init__(self, services: Services) -> None:
+        guard = AddressGuard(services.settings.http.allow, in_trial=True) if is_trial(services.settings) else None
         # Sharing `HttpClient`'s connections would let a flow's URL reach a private host without meeting the guard.
-        self._pool = Pool(connect_timeout_ms=_CONNECT_TIMEOUT)
+        self._pool = Pool(guard=guard, connect_timeout_ms=_CONNECT_TIMEOUT)
         self._slots: defaultdict[tuple[Origin, CallGroup], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_MOST_OPEN_CALLS)
         )

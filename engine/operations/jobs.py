@@ -1,6 +1,8 @@
-"""Makes a queue message durable: as a job's row, an event in the inbox, or a dead letter."""
+"""Makes a queue message durable: as a job's record, an event in the inbox, or a dead letter."""
 
 import secrets
+
+import structlog
 
 from adapters import tracing
 from adapters.clock import now_ms
@@ -12,18 +14,20 @@ from adapters.sealing import Sealer
 from adapters.services import Services
 from genjin import limits
 from genjin.crm.jobs import job_definition, job_trigger
-from genjin.crm.messages import DEFAULT_WORKSPACE, Job, parse_message
+from genjin.crm.keys import MessageKeys
+from genjin.crm.messages import Job, parse_message, workspace_named
 from genjin.errors import InvalidInput
-from genjin.events import read_id
 from genjin.identity import entry_ref, instance_id
-from genjin.jsondata import digest, parse_json, to_bytes
+from genjin.jsondata import digest, to_bytes
+
+log = structlog.get_logger()
 
 # MongoDB's documents hold 16 MiB, which is also the most that RabbitMQ delivers by default.
 _KEPT_BYTES = 15 * limits.MIB
 
 
 async def accept_message(services: Services, body: bytes, message_id: str | None) -> None:
-    """Returns once it is journaled. A message with no id of its own is new, however familiar its body."""
+    """Returns once the message is journaled. One that has no id counts as new, even if its body was seen before."""
     default_id = message_id or secrets.token_hex(12)
     if len(default_id.encode()) > limits.ID_BYTES:
         default_id = digest(default_id)
@@ -33,7 +37,7 @@ async def accept_message(services: Services, body: bytes, message_id: str | None
         sealed = services.get(Sealer).seal(body[:_KEPT_BYTES])
         await services.get(DeadLetters).add(
             digest(default_id, body.hex()[:65536], length=20),
-            _workspace_named(body),
+            workspace_named(body, services.settings.crm.message_keys),
             "message",
             str(error),
             messageId=default_id,
@@ -42,12 +46,20 @@ async def accept_message(services: Services, body: bytes, message_id: str | None
         )
 
 
-async def store_message(services: Services, body: bytes, default_id: str) -> None:
+async def store_message(services: Services, body: bytes, default_id: str, *, keys: MessageKeys | None = None) -> None:
+    """`keys` says how the message is spelt, if that is not as the settings say."""
     now, settings = now_ms(), services.settings
-    parsed = parse_message(body, default_id=default_id, now=now, zone_of=lambda name: settings.workspace(name).zone)
+    keys = keys or settings.crm.message_keys
+    parsed = parse_message(
+        body, default_id=default_id, now=now, zone_of=lambda name: settings.workspace(name).zone, keys=keys
+    )
     if not isinstance(parsed, Job):
         await services.get(Inbox).store(parsed[0], [parsed[1]])
         return
+    if parsed.unknown_keys:
+        # The job fails only when it is due, which may be days away.
+        first = keys.describe(parsed.unknown_keys[0])
+        log.warning("job.unknown_key", workspace=parsed.workspace, type=parsed.type, id=parsed.id, key=first)
     trigger, instance = job_trigger(parsed, body, now), instance_id(parsed.workspace, parsed.type, parsed.id)
     zone = settings.workspace(parsed.workspace).timezone
     row = new_row(
@@ -58,12 +70,3 @@ async def store_message(services: Services, body: bytes, default_id: str) -> Non
         services.get(Bell).ring("starts.jobs")
     else:
         await services.get(Instances).confirm_repeat(row["_id"])
-
-
-def _workspace_named(body: bytes) -> str:
-    """A bad message is shown to the workspace that it names, if it gets as far as naming one."""
-    try:
-        limits.require_within(len(body), limits.REQUEST_BYTES, "the message")
-        return read_id(parse_json(body, "the message")["data"]["wsId"], "wsId") or DEFAULT_WORKSPACE
-    except (InvalidInput, KeyError, TypeError):
-        return DEFAULT_WORKSPACE

@@ -1,4 +1,4 @@
-"""Sweeps that repeat: their schedules from the settings, and what a worker runs for each tick."""
+"""Sweeps that repeat: the schedules that the settings ask for, and the job that each run of a schedule submits."""
 
 from collections.abc import Awaitable, Callable
 
@@ -6,8 +6,9 @@ from temporalio import activity
 
 from adapters.crm.schedules import SweepSchedules
 from adapters.services import Services
-from engine.operations.jobs import accept_message
+from engine.operations.jobs import store_message
 from genjin.actions.crm import CHECK_REQUISITIONS_TO_ARCHIVE, SWEEP_ACTIVITY
+from genjin.crm.keys import ASSUMED_KEYS
 from genjin.jsondata import JsonObject, digest, to_bytes
 from workflows.sweep import ScheduledSweep
 
@@ -26,6 +27,6 @@ def activities(services: Services) -> list[Callable[..., Awaitable[None]]]:
     @activity.defn(name=SWEEP_ACTIVITY)
     async def submit_sweep(data: JsonObject, tick: str) -> None:
         message = {"type": CHECK_REQUISITIONS_TO_ARCHIVE.name, "data": data | {"every": None}}
-        await accept_message(services, to_bytes(message), f"scheduled-{digest(tick, length=16)}")
+        await store_message(services, to_bytes(message), f"scheduled-{digest(tick, length=16)}", keys=ASSUMED_KEYS)
 
     return [submit_sweep]

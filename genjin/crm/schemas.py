@@ -1,11 +1,11 @@
-"""A JSON Schema for each message, made from the models that read it."""
+"""A JSON Schema for each message under genjin's own names, made from the models that read it."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from genjin.crm.messages import JOB_TYPES, Chained, JobRetry, ResultHandler
+from genjin.crm.keys import JOB_TYPES, Chained, JobRetry, ResultHandler
 from genjin.errors import ErrorKind
 from genjin.events import EVENT_TYPE
 from genjin.jsondata import JsonObject
@@ -16,7 +16,7 @@ class _Open(Model):
     model_config = ConfigDict(extra="allow")
 
 
-class Envelope(_Open):
+class Envelope(Model):
     id: str | int | None = None
     """A repeat with the same id runs once. Default: the AMQP message_id."""
     run_at: str | int | None = None
@@ -24,7 +24,7 @@ class Envelope(_Open):
     chained: list[Chained] | None = None
 
 
-class JobData(_Open):
+class JobData(Model):
     result_handler: ResultHandler | None = None
     retry: JobRetry | None = None
 
@@ -70,7 +70,7 @@ class _Generator(GenerateJsonSchema):
 def schemas() -> dict[str, JsonObject]:
     models: dict[str, type[BaseModel]] = {"flowEvent": FlowEvent, "result": Result}
     for name, contract in JOB_TYPES.items():
-        data = create_model("Data", __base__=(contract.arguments, JobData), __cls_kwargs__={"extra": "allow"})
+        data = create_model("Data", __base__=(contract.arguments, JobData))
         kind = Field(json_schema_extra={"const": name})
         models[name] = create_model(name, __base__=Envelope, type=(str, kind), data=(data, ...))
     return {

@@ -1,13 +1,22 @@
+import asyncio
+
 import pytest
 
 from tests.crm.harness import bench_with, own_database
+from tests.crm.schemas import SCHEMAS
 from tests.support.targets import Target, target
 
 
+@pytest.fixture(scope="module", params=SCHEMAS)
+def schema(request):
+    """Each test that depends on a name runs twice, and only the settings tell genjin of the second schema."""
+    return SCHEMAS[request.param]
+
+
 @pytest.fixture
-async def web():
+async def web(schema):
     """For actions that need no database."""
-    async with bench_with() as bench:
+    async with bench_with(schema) as bench:
         yield bench
 
 
@@ -17,12 +26,12 @@ def crm_url(mongo_url):
 
 
 @pytest.fixture
-async def crm(crm_url):
-    async with bench_with(mongo_url=crm_url) as bench:
+async def crm(schema, crm_url):
+    async with bench_with(schema, mongo_url=crm_url) as bench:
         yield bench
         # Creating collections is what takes the time, so they are emptied and kept.
-        for name in await bench.collection("any").database.list_collection_names():
-            await bench.collection(name).delete_many({})
+        database = bench.collection("any").database
+        await asyncio.gather(*(database[name].delete_many({}) for name in await database.list_collection_names()))
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ async def test_the_payload_is_recorded_once_in_the_dialog_of_the_tokens_object(c
     given = {"token": "s3cret", "payload": {"date.original": "明天"}}
     for _ in range(2):
         assert await crm.run(ACTION, given, key="k", workspace="default") == {"model": "deal", "objectId": str(deal)}
-    [message] = await crm.collection("dialog_messages").find().to_list()
+    [message] = await crm.find("dialog_messages")
     assert (message["_wsId"], message["payload"]) == (ObjectId(WS), given["payload"])
     assert (await crm.read("chats", message["chatId"]))["objectId"] == deal
 

@@ -25,21 +25,24 @@ BIG_ID = 7615917337495251231
 class Producer:
     """What the CRM does: it publishes jobs, and reads their results."""
 
-    def __init__(self, system, results):
-        self.system, self.results = system, results
+    def __init__(self, system, schema, results):
+        self.system, self.schema, self.results = system, schema, results
+
+    async def enqueue(self, message, **options):
+        await self.system.enqueue(self.schema.message(message), **options)
 
     async def send(self, type, data, *, reports=True, **envelope):
         """Return the job's id."""
         job = envelope.setdefault("id", uuid.uuid4().hex)
         handler = {"resultHandler": self.handler(job)} if reports else {}
-        await self.system.enqueue({"type": type, "data": {"wsId": WS} | data | handler, **envelope})
+        await self.enqueue({"type": type, "data": {"wsId": WS} | data | handler, **envelope})
         return job
 
     def handler(self, job):
         return {"event": "done", "queue": f"results-{self.system.name}", "data": {"job": job}}
 
     def reports(self, job):
-        return [message for message in self.results if message["data"]["job"] == job]
+        return [message for message in map(self.schema.report, self.results) if message["data"]["job"] == job]
 
     async def report(self, job):
         return (await eventually(lambda: self.reports(job), timeout=40))[0]["data"]
@@ -58,21 +61,20 @@ class Producer:
 
 
 @pytest.fixture(scope="module")
-async def system(stack, tmp_path_factory):
-    async with running(
-        stack, tmp_path_factory.mktemp("crm"), settings={"crm": {"attachment_check": "300ms"}}
-    ) as system:
+async def system(schema, stack, tmp_path_factory):
+    crm = schema.settings | {"attachment_check": "300ms", "ignored_keys": ["botId"]}
+    async with running(stack, tmp_path_factory.mktemp("crm"), settings={"crm": crm}) as system:
         yield system
 
 
 @pytest.fixture(scope="module")
-async def producer(system):
-    return Producer(system, await system.collect(f"results-{system.name}"))
+async def producer(system, schema):
+    return Producer(system, schema, await system.collect(f"results-{system.name}"))
 
 
 @pytest.fixture
-def crm(system):
-    return Bench(system.services)
+def crm(system, schema):
+    return Bench(system.services, schema)
 
 
 async def test_a_call_is_retried_under_one_key_and_its_result_keeps_every_digit(producer, hook):
@@ -87,7 +89,7 @@ async def test_a_call_is_retried_under_one_key_and_its_result_keeps_every_digit(
 async def test_a_message_with_an_id_runs_once_and_those_without_run_each_time(producer, system, hook):
     for _ in range(2):
         await producer.send("requestUrl", {"url": f"{hook.url}/once"}, id="twice")
-        await system.enqueue({"type": "requestUrl", "data": {"url": f"{hook.url}/each"}})
+        await producer.enqueue({"type": "requestUrl", "data": {"url": f"{hook.url}/each"}})
     await system.ended(f"{WS}:requestUrl:twice")
     await eventually(lambda: len(hook.at("/each")) == 2)
     assert len(hook.at("/once")) == 1
@@ -141,7 +143,7 @@ async def test_a_job_waits_on_a_timer_for_its_attachment_and_uses_no_attempt(pro
         return shown and shown["nextTimerAt"]
 
     await eventually(waiting)
-    await crm.collection("attaches").update_one({"_id": ObjectId(attach_id)}, {"$set": {"status": "ready"}})
+    await crm.update("attaches", attach_id, status="ready")
     task = await crm.read("tasks", (await producer.report(job))["result"]["id"])
     assert task["attaches"] == [ObjectId(attach_id)]
 
@@ -156,7 +158,7 @@ async def test_a_chain_runs_in_order_in_the_first_messages_workspace(producer, s
     created = await producer.result("createObject", {"model": "lead", "fields": {"title": "张三"}}, chained=chained)
     await eventually(lambda: hook.calls)
     assert (await crm.read("leads", created["id"]))["title"] == "张三"
-    assert (await crm.collection("chats").find_one({"objectId": ObjectId(deal)}))["participants"] == ["li"]
+    assert (await crm.find("chats", objectId=ObjectId(deal)))[0]["participants"] == ["li"]
     assert (await producer.report("joined"))["result"] == {"added": ["li"]}
 
 
@@ -196,7 +198,7 @@ async def test_an_unreported_failure_is_not_forgotten_and_stops_the_chain_until_
 
 async def test_a_malformed_message_is_a_dead_letter_and_the_next_is_not_held_up(producer, system, hook):
     await system.enqueue(b"{", message_id="broken")
-    await system.enqueue({"type": "sendFax", "data": {"wsId": WS}}, message_id="unknown")
+    await producer.enqueue({"type": "sendFax", "data": {"wsId": WS}}, message_id="unknown")
     await producer.result("requestUrl", {"url": hook.url})
     [broken] = await eventually(lambda: producer.dead_letters("default", messageId="broken"))
     [unknown] = await eventually(lambda: producer.dead_letters(messageId="unknown"))
@@ -207,6 +209,27 @@ async def test_a_malformed_message_is_a_dead_letter_and_the_next_is_not_held_up(
 async def test_a_bad_argument_reaches_the_result_handler_by_name(producer):
     report = await producer.report(await producer.send("createObject", {"model": "lead", "fields": {"$where": 1}}))
     assert (report["error"]["kind"], "$where" in report["error"]["message"]) == ("permanent", True)
+
+
+async def test_an_unknown_key_fails_the_job_by_name_writes_nothing_and_stops_the_chain(producer, system, crm):
+    chained = [{"queue": system.queue, "action": "createObject", "data": {"model": "contact"}}]
+    given = {"wsId": None, "workspaceId": WS, "model": "contact", "objectData": {"title": "张三"}}
+    job = await producer.send("createObject", given, chained=chained)
+    error = (await producer.report(job))["error"]
+    assert (error["code"], "workspaceId" in error["message"], "objectData" in error["message"]) == (
+        "unknown_key",
+        True,
+        True,
+    )
+    shown = await system.ended(instance := f"default:createObject:{job}")
+    assert (shown["status"], "chain" in {line.get("step") for line in shown["trace"]}) == ("failed", False)
+    await eventually(lambda: producer.dead_letters("default", instance=instance))
+    assert not await crm.find("contacts")
+
+
+async def test_half_an_emoji_does_not_stop_a_job(producer, crm):
+    created = await producer.result("createObject", {"model": "lead", "fields": {"title": "好的\ud83d"}})
+    assert (await crm.read("leads", created["id"]))["title"] == "好的\ufffd"
 
 
 HOOK_LOGIC = """
@@ -241,12 +264,12 @@ async def test_a_dialog_hook_starts_a_flow_whose_steps_are_the_same_actions(prod
     assert shown["status"] == "completed"
     task = await crm.read("tasks", shown["ctx"]["task"]["id"])
     assert (task["title"], task["links"]) == ("a&b", [{"model": "deal", "id": deal}])
-    assert (await crm.collection("chats").find_one({"objectId": task["_id"]}))["participants"] == ["li"]
+    assert (await crm.find("chats", objectId=task["_id"]))[0]["participants"] == ["li"]
     assert hook.at("/told")[0].query == "text=a%26b"
 
 
-async def test_a_flow_event_on_the_queue_goes_to_the_inbox(system):
-    await system.enqueue({"type": "deal.won", "data": {"wsId": WS, "customerId": "c1"}})
+async def test_a_flow_event_on_the_queue_goes_to_the_inbox(producer, system):
+    await producer.enqueue({"type": "deal.won", "data": {"wsId": WS, "customerId": "c1"}})
     await eventually(lambda: system.services.get(Inbox).collection.find_one({"workspace": WS, "type": "deal.won"}))
 
 

@@ -132,7 +132,7 @@ async def test_a_name_that_is_not_utf_8_is_read_in_the_replys_charset(crm, hook)
     assert (await crm.read("attaches", (await crm.run(ACTION, download(hook)))["attachId"]))["name"] == "报价单.pdf"
 
 
-@pytest.mark.parametrize("reply", [Response(CONTENT), StreamingResponse(iter([CONTENT]))])
+@pytest.mark.parametrize("reply", [Response(CONTENT), lambda call: StreamingResponse(iter([CONTENT]))])
 async def test_a_file_over_the_limit_is_refused_and_nothing_is_kept(crm, hook, monkeypatch, reply):
     monkeypatch.setattr(limits, "FILE_BYTES", 2300 * limits.KIB)
     hook.answer("/report.pdf", reply)

@@ -1,20 +1,22 @@
 import json
-from dataclasses import asdict
 from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from genjin.crm.messages import JOB_TYPES, Job, chained_message, parse_message, result_message
+from genjin.crm.keys import MessageKeys
+from genjin.crm.messages import JOB_TYPES, chained_message, parse_message, result_message
 from genjin.errors import InvalidInput, PermanentError
+from tests.crm.schemas import ASSUMED
 
 HANDLER = {"event": "done", "queue": "results", "data": {"botId": 7}}
 
 
-def parse(message):
-    body = message if isinstance(message, bytes) else json.dumps(message).encode()
-    return parse_message(body, default_id="from-amqp", now=1000, zone_of=lambda _: ZoneInfo("Asia/Shanghai"))
+def parse(message, schema=ASSUMED):
+    body = message if isinstance(message, bytes) else json.dumps(schema.message(message)).encode()
+    keys = MessageKeys(schema.settings.get("keys"), ["botId"])
+    return parse_message(body, default_id="from-amqp", now=1000, zone_of=lambda _: ZoneInfo("Asia/Shanghai"), keys=keys)
 
 
 def request(data=None, **envelope):
@@ -27,34 +29,28 @@ def test_a_bare_message_is_a_job_with_the_old_workers_retries():
     assert job.retry == {"attempts": 5, "delay": "3s", "factor": 1}
 
 
-def test_a_job_is_plain_json():
-    job = parse(request({"resultHandler": HANDLER}, id=7, chained=[{"queue": "q", "action": "a"}]))
-    assert Job(**json.loads(json.dumps(asdict(job)))) == job
+def test_a_jobs_arguments_leave_out_what_is_not_for_its_action(schema):
+    job = parse(request({"resultHandler": HANDLER}, id=7, chained=[{"queue": "q", "action": "a"}]), schema)
     assert job.id == "7"
     assert job.arguments == {"url": "https://example.com"}
 
 
 @pytest.mark.parametrize("written", ["2027-03-01T10:00:00+08:00", "2027-03-01 10:00", 1803866400000])
-def test_run_at_is_a_time_or_an_epoch(written):
-    assert parse(request(runAt=written)).run_at == 1803866400000
+def test_run_at_is_a_time_or_an_epoch(schema, written):
+    assert parse(request(runAt=written), schema).run_at == 1803866400000
 
 
-def test_a_type_with_a_dot_is_a_flow_event():
-    workspace, event = parse({"type": "deal.won", "data": {"wsId": "w1", "customerId": "c1"}})
+def test_a_type_with_a_dot_is_a_flow_event(schema):
+    given = {"type": "deal.won", "time": 1803866400000, "data": {"wsId": "w1", "customerId": "c1"}}
+    workspace, event = parse(given, schema)
     assert (workspace, event.id, event.source, event.data["customerId"]) == ("w1", "from-amqp", "queue", "c1")
+    assert event.time == 1803866400000
 
 
-def test_a_producers_own_keys_and_nulls_are_ignored():
-    job = parse(request({"botId": 1, "headers": None, "resultHandler": None, "paramsRaw": ""}))
+def test_listed_keys_and_nulls_are_ignored():
+    job = parse(request({"botId": 1, "other": None, "headers": None, "resultHandler": None, "paramsRaw": ""}))
     assert job.ignored == ["botId"]
     assert JOB_TYPES[job.type].read(job.arguments, {}).headers == {}
-
-
-@pytest.mark.parametrize("name", ["header", "ws_id", "ParamsRaw", "body", "result_handler"])
-def test_a_near_miss_is_refused_by_name_rather_than_ignored(name):
-    job = parse(request({name: "x"}))
-    with pytest.raises(PermanentError, match=name):
-        JOB_TYPES[job.type].read(job.arguments, {})
 
 
 @pytest.mark.parametrize(
@@ -84,29 +80,31 @@ def test_a_malformed_message_is_refused_with_its_cause_and_without_its_values(me
     assert "s3cret" not in str(raised.value)
 
 
-def test_a_result_keeps_its_id_on_a_repeat_and_differs_from_an_earlier_failure():
-    job = parse(request({"resultHandler": HANDLER}))
+def test_a_result_keeps_its_id_on_a_repeat_and_differs_from_an_earlier_failure(schema):
+    job = parse(request({"resultHandler": HANDLER}), schema)
     success = result_message(job, result={"n": 7615917337495251231})
     failure = result_message(job, error={"kind": "permanent", "code": "c", "message": "m"})
     assert success.id == result_message(job, result=None).id != failure.id
-    assert json.loads(success.body) == {
+    assert schema.report(json.loads(success.body)) == {
         "type": "done",
         "id": success.id,
         "data": {"botId": 7, "isError": False, "result": {"n": 7615917337495251231}},
     }
-    assert json.loads(failure.body)["data"] == {
+    assert schema.report(json.loads(failure.body))["data"] == {
         "botId": 7,
         "isError": True,
         "error": {"kind": "permanent", "code": "c", "message": "m"},
     }
 
 
-def test_a_chain_hands_on_its_rest_and_its_workspace():
+def test_a_chain_hands_on_its_rest_and_its_workspace(schema):
     entries = [{"queue": "q", "action": "requestUrl"}, {"queue": "r", "action": "x", "data": {"wsId": "w2"}}]
-    first = chained_message(parse(request({"wsId": "w1"}, chained=entries)))
-    second = chained_message(parse(first.body))
-    assert (first.queue, parse(first.body).workspace) == ("q", "w1")
-    assert json.loads(second.body) == {"type": "x", "id": second.id, "data": {"wsId": "w2"}, "chained": []}
+    first = chained_message(parse(request({"wsId": "w1"}, chained=entries), schema))
+    second = chained_message(parse(first.body, schema))
+    assert (first.queue, parse(first.body, schema).workspace) == ("q", "w1")
+    assert json.loads(second.body) == schema.message(
+        {"type": "x", "id": second.id, "data": {"wsId": "w2"}, "chained": []}
+    )
     assert first.id != second.id
 
 
@@ -124,7 +122,7 @@ def test_any_json_is_read_or_refused_and_never_crashes(kind, draw):
     data = draw.draw(st.dictionaries(st.sampled_from(names), ANY_JSON, max_size=3))
     envelope = draw.draw(st.dictionaries(st.sampled_from(["id", "runAt", "chained"]), ANY_JSON, max_size=1))
     try:
-        job = parse({"type": kind, "data": data, **envelope})
+        job = parse(json.dumps({"type": kind, "data": data, **envelope}).encode())
         assert job.id
         JOB_TYPES[kind].read(job.arguments, {})
     except (InvalidInput, PermanentError) as error:

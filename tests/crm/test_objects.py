@@ -16,10 +16,11 @@ LI, WANG = "65f0000000000000000000a1", "65f0000000000000000000a2"
 async def test_an_object_is_created_once_with_its_links_files_place_and_markdown(crm, hook):
     contact, stored = await crm.insert("contacts"), await crm.attachment("a.txt", b"a")
     hook.answer("/b.pdf", Response(b"%PDF"))
+    owner, due = "owner" + crm.schema.id_suffix, "due" + crm.schema.date_suffix
     given = {
         "wsId": WS,
         "model": "lead",
-        "fields": {"title": "$5 off", "ownerId": LI, "dueAt": "2027-03-01T10:00:00+08:00", "note": "**你好**"},
+        "fields": {"title": "$5 off", owner: LI, due: "2027-03-01T10:00:00+08:00", "note": "**你好**"},
         "markdownFields": ["note"],
         "attaches": [stored, f"{hook.url}/b.pdf"],
         "links": [{"model": "contact", "id": str(contact)}] * 2,
@@ -28,11 +29,11 @@ async def test_an_object_is_created_once_with_its_links_files_place_and_markdown
     result = await crm.run(CREATE, given, key="k")
     assert await crm.run(CREATE, given, key="k") == result
 
-    [lead] = await crm.collection("leads").find().to_list()
+    [lead] = await crm.find("leads")
     assert (str(lead["_id"]), lead["_wsId"]) == (result["id"], ObjectId(WS))
-    assert (lead["title"], lead["ownerId"]) == ("$5 off", ObjectId(LI))
-    assert lead["dueAt"] == datetime(2027, 3, 1, 2, tzinfo=UTC)
-    assert (lead["note"], lead["noteHtml"]) == ("**你好**", "<p><strong>你好</strong></p>\n")
+    assert (lead["title"], lead[owner]) == ("$5 off", ObjectId(LI))
+    assert lead[due] == datetime(2027, 3, 1, 2, tzinfo=UTC)
+    assert (lead["note"], lead["note" + crm.schema.html_suffix]) == ("**你好**", "<p><strong>你好</strong></p>\n")
     assert lead["geo"] == {"type": "Point", "coordinates": [121.5, 31.2], "address": "上海"}
     assert [await crm.content(attach_id) for attach_id in lead["attaches"]] == [b"a", b"%PDF"]
     assert lead["links"] == [{"model": "contact", "id": contact}]
@@ -44,7 +45,7 @@ async def test_a_repeat_finishes_the_links_that_a_crash_left_out(crm):
     contact = await crm.insert("contacts")
     given = {"model": "deal", "links": [{"model": "contact", "id": str(contact)}]}
     await crm.run(CREATE, given, key="k")
-    await crm.collection("contacts").update_one({}, {"$unset": {"links": ""}})
+    await crm.collection("contacts").update_one({}, {"$unset": {crm.schema.field("objects", "links"): ""}})
     await crm.run(CREATE, given, key="k")
     assert len((await crm.read("contacts", contact))["links"]) == 1
 
@@ -59,14 +60,16 @@ async def test_a_repeat_finishes_the_links_that_a_crash_left_out(crm):
     ],
 )
 async def test_script_does_not_survive_into_the_html(crm, markdown):
-    given = {"model": "task", "fields": {"noteHtml": markdown}, "markdownFields": {"note": markdown}}
+    html = "note" + crm.schema.html_suffix
+    given = {"model": "task", "fields": {html: markdown}, "markdownFields": {"note": markdown}}
     task = await crm.read("tasks", (await crm.run(CREATE, given))["id"])
     assert task["note"] == markdown
-    assert "alert" not in task["noteHtml"]
+    assert "alert" not in task[html]
 
 
 async def test_bad_input_names_its_field_and_writes_nothing(crm, hook):
     foreign = str(await crm.insert("contacts", OTHER_WS))
+    workspace, contact = crm.schema.field("objects", "_wsId"), "contact" + crm.schema.id_suffix
     hook.answer("/gone", 404)
     for given, named in [
         ({"model": "user"}, "model"),
@@ -74,9 +77,10 @@ async def test_bad_input_names_its_field_and_writes_nothing(crm, hook):
         ({"fields": {"$where": 1}}, "$where"),
         ({"fields": {"a": [{"$set": 1}]}}, "a.$set"),
         ({"fields": {"a.b": 1}}, "a.b"),
-        ({"fields": {"_wsId": OTHER_WS}}, "fields._wsId"),
+        ({"fields": {workspace: OTHER_WS}}, f"fields.{workspace}"),
         ({"fields": {"big": 2**64}}, "big"),
-        ({"fields": {"contactId": foreign}}, "fields.contactId"),
+        ({"fields": {contact: foreign}}, f"fields.{contact}"),
+        ({"fields": {f"_{contact}": foreign}}, f"fields._{contact}"),
         ({"markdownFields": {"$x": "a"}}, "$x"),
         ({"links": [{"model": "contact", "id": foreign}]}, "links.0.id"),
         ({"links": [{"model": "user", "id": foreign}]}, "links.0.model"),
@@ -87,6 +91,14 @@ async def test_bad_input_names_its_field_and_writes_nothing(crm, hook):
         assert named in (await crm.error(CREATE, {"model": "lead"} | given)).message
     assert await crm.collection("leads").count_documents({}) == 0
     assert "links" not in await crm.read("contacts", foreign)
+
+
+async def test_a_new_requisition_has_the_ids_and_the_date_that_the_sweep_needs(crm):
+    fields = crm.schema.stored("requisitions", {"groupId": LI, "stageId": WANG})
+    created = await crm.run(CREATE, {"model": crm.schema.model("requisition"), "fields": fields})
+    stored = await crm.read("requisitions", created["id"])
+    assert (stored["groupId"], stored["stageId"]) == (ObjectId(LI), ObjectId(WANG))
+    assert stored["stageEnteredAt"] == stored["createdAt"]
 
 
 async def test_an_object_waits_for_its_attachments(crm):
@@ -108,14 +120,14 @@ async def test_participants_are_a_set_and_a_repeat_gives_the_same_answer(crm):
     for _ in range(2):
         assert await crm.run(ADD, deal | {"employeeIds": [LI, LI]}, key="k") == {"added": [LI]}
     assert await crm.run(ADD, deal | {"employeeIds": [LI, WANG]}) == {"added": [WANG]}
-    [chat] = await crm.collection("chats").find().to_list()
+    [chat] = await crm.find("chats")
     assert (chat["_wsId"], chat["participants"]) == (ObjectId(WS), [ObjectId(LI), ObjectId(WANG)])
 
 
 async def test_jobs_that_race_share_one_chat_and_add_each_employee_once(crm):
     deal = {"model": "deal", "objectId": str(await crm.insert("deals"))}
     results = await asyncio.gather(*(crm.run(ADD, deal | {"employeeIds": ["li", f"e{n}"]}) for n in range(8)))
-    [chat] = await crm.collection("chats").find().to_list()
+    [chat] = await crm.find("chats")
     assert sorted(chat["participants"]) == sorted(name for result in results for name in result["added"])
     assert len(chat["participants"]) == 9
 

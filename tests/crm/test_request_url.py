@@ -144,7 +144,7 @@ def test_retry_after_may_be_a_date():
     ],
 )
 async def test_a_bad_argument_is_permanent_and_named(web, hook, given, named):
-    error = await web.error(ACTION, {"url": hook.url} | given)
+    error = await web.error(ACTION, {"url": hook.url} | given, in_flow=True)
     assert named in error.message
     assert "s3cret" not in error.message
     assert not hook.calls
@@ -206,6 +206,6 @@ async def test_nothing_of_one_job_reaches_the_next(web, hook):
 
 async def test_a_flow_is_not_given_headers_that_may_be_secret(web, hook):
     hook.answer("/", Response(headers={"set-cookie": "a=s3cret", "x-auth-token": "s3cret", "x-total": "3"}))
-    result = await web.run(ACTION, {"url": hook.url}, trigger="friend.added")
+    result = await web.run(ACTION, {"url": hook.url}, in_flow=True)
     assert result["headers"]["x-total"] == "3"
     assert "s3cret" not in str(result)

@@ -39,13 +39,17 @@ def test_the_manual_has_an_example_of_each_event_that_fits_both_its_schema_and_i
         Draft202012Validator(published()[example["type"]]).validate(example)
         job = parse(example)
         assert isinstance(job, Job)
-        assert not job.ignored
+        assert not job.unknown_keys
         JOB_TYPES[job.type].read(job.arguments, {})
 
 
 @pytest.mark.parametrize(
     ("kind", "data"),
-    [("addParticipant", {"model": "deal"}), ("requestUrl", {"url": "https://example.com", "bodyType": "xml"})],
+    [
+        ("addParticipant", {"model": "deal"}),
+        ("createObject", {"model": "lead", "objectData": {}}),
+        ("requestUrl", {"url": "https://example.com", "bodyType": "xml"}),
+    ],
 )
 def test_a_schema_refuses_a_wrong_message(kind, data):
     assert not Draft202012Validator(published()[kind]).is_valid({"type": kind, "data": data})

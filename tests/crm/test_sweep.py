@@ -6,7 +6,7 @@ from bson import ObjectId
 from pymongo.errors import AutoReconnect
 
 from activities.actions.check_requisitions_to_archive import ACTION
-from adapters.crm import documents, requisitions
+from adapters.crm import requisitions
 from adapters.temporal import Temporal
 from engine.runtime.sweeps import schedule_sweeps
 from tests.crm.harness import OTHER_WS, WS, Board, bench_with
@@ -55,8 +55,7 @@ async def test_only_what_has_sat_on_its_last_stage_is_archived_or_moved(crm, boa
 
 async def test_a_requisition_that_changed_meanwhile_is_left_alone(crm, board, monkeypatch):
     reopened = await board.add()
-    reopen = {"$set": {"stageId": board.first}}
-    before_each_bulk_write(monkeypatch, crm, lambda: crm.collection("requisitions").update_one({}, reopen))
+    before_each_bulk_write(monkeypatch, crm, lambda: crm.update("requisitions", reopened, stageId=board.first))
     assert await crm.run(ACTION, once(board)) == {"archived": 0, "moved": 0}
     assert "inArchive" not in await crm.read("requisitions", reopened)
 
@@ -83,7 +82,8 @@ async def test_the_sweep_reads_only_what_is_due(crm, board):
     await crm.run(ACTION, once(board))
     for fields in ({}, {"days": 1}, {"stageId": board.first}, {"workspace": OTHER_WS}):
         await board.add(**fields)
-    due = documents.due(WS, await crm.read("groups", board.group), datetime.now(UTC) - timedelta(days=30))
+    group = await crm.collection("groups").find_one({"_id": board.group})
+    due = crm.services.get(requisitions.Requisitions).due(WS, group, datetime.now(UTC) - timedelta(days=30))
     explained = await crm.collection("requisitions").find(due).explain()
     assert explained["executionStats"]["totalDocsExamined"] == 1
 
@@ -99,7 +99,11 @@ async def test_schedules_follow_the_settings_and_keep_a_pause(crm_url, board, te
     def started_with(**archive):
         workspaces = {WS: {"archive": {"move_group_id": str(board.move_group), **archive}}} if archive else {}
         return bench_with(
-            mongo_url=crm_url, temporal_address=temporal_address, task_queue=prefix, workspaces=workspaces
+            board.crm.schema,
+            mongo_url=crm_url,
+            temporal_address=temporal_address,
+            task_queue=prefix,
+            workspaces=workspaces,
         )
 
     async def listed():
