@@ -1,29 +1,30 @@
-"""Access tokens, shared by every process: in memory, backed by MongoDB, and sealed there."""
+"""Access tokens that every process shares. Each is kept in memory, and sealed in MongoDB."""
 
 import asyncio
 import hashlib
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import timedelta
 
+from cachetools import LRUCache
 from pymongo.errors import DuplicateKeyError
 
-from adapters.clock import now_ms
+from adapters.clock import now_ms, sleep, timeout
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
 from adapters.sealing import Sealer, SealError
 from adapters.services import Service, Services
-from genjin.durations import MINUTE, SECOND
+from genjin.durations import HOUR, MINUTE, SECOND, format_duration
 from genjin.errors import PermanentError, RetryableError
 from genjin.times import from_ms
 
 Fetch = Callable[[], Awaitable[tuple[str, int]]]
 
-# Short, and renewed while the fetch runs, so that a dead holder costs a welcome little of its 20 s.
-_LEASE_MS = 3 * SECOND
-_FETCH_SECONDS = 60
-_POLL_SECONDS = 0.05
-_EARLY_MS = 5 * MINUTE
+# One process at a time fetches a token, under a lease that it renews. The lease is short, because a welcome has only
+# 20 seconds and may be waiting for a process that has died.
+_LEASE = 3 * SECOND
+_FETCH_TIMEOUT = MINUTE
+_POLL_INTERVAL = 50
+_REPLACE_BEFORE_EXPIRY = 5 * MINUTE
 _MOST_IN_MEMORY = 10_000
 
 
@@ -37,12 +38,12 @@ class TokenCache(Service):
     def __init__(self, services: Services) -> None:
         self._stored = services.get(Mongo).own("tokens", journaled=False)
         self._sealer = services.get(Sealer)
-        self._memory: dict[str, _Token] = {}
+        self._memory = LRUCache[str, _Token](_MOST_IN_MEMORY)
         self._loading: dict[str, asyncio.Task[str]] = {}
         self._indexed = False
 
     async def get(self, identity: str, fetch: Fetch) -> str:
-        """`fetch` gives a token and its lifetime in seconds, and runs once however many callers wait.
+        """`fetch` gives a token and its lifetime in milliseconds, and runs once however many callers wait.
 
         Put the credential in `identity`, so that a changed one is tried at once. A `PermanentError`
         that carries `retry_after_ms` is given to every caller for that long, with no further fetch.
@@ -64,7 +65,7 @@ class TokenCache(Service):
         await self._stored.update_one(
             {"_id": key, "fingerprint": _hashed(token)}, {"$unset": {"sealed": "", "fingerprint": ""}}
         )
-        # Memory goes last, or a caller could load the refused token again.
+        # Memory is cleared last. Otherwise a caller could load the refused token from MongoDB again.
         if (known := self._memory.get(key)) and known.text == token:
             del self._memory[key]
 
@@ -81,10 +82,8 @@ class TokenCache(Service):
                 token = self._usable(stored) or await self._refresh(key, stored.get("holder"), fetch)
                 if token:
                     self._memory[key] = token
-                    if len(self._memory) > _MOST_IN_MEMORY:
-                        del self._memory[next(iter(self._memory))]
                     return token.text
-                await asyncio.sleep(_POLL_SECONDS)
+                await sleep(_POLL_INTERVAL)
         finally:
             del self._loading[key]
 
@@ -103,12 +102,12 @@ class TokenCache(Service):
         if not self._indexed:
             await self._stored.create_index("dropAt", expireAfterSeconds=0)
             self._indexed = True
-        held = {"_id": key, "holder": uuid.uuid4().hex}
+        lease = {"_id": key, "holder": uuid.uuid4().hex}
         try:
             await self._stored.update_one(
                 {"_id": key, "holder": {"$in": [last_holder]}, "leaseUntil": {"$not": {"$gt": now_ms()}}},
                 {
-                    "$set": {"holder": held["holder"], "leaseUntil": now_ms() + _LEASE_MS, **_kept_until(now_ms())},
+                    "$set": {"holder": lease["holder"], "leaseUntil": now_ms() + _LEASE, **_kept_until(now_ms())},
                     "$unset": {"sealed": "", "fingerprint": "", "refusal": ""},
                 },
                 upsert=True,
@@ -116,16 +115,16 @@ class TokenCache(Service):
         except DuplicateKeyError:
             return None
         result: Document = {}
-        renewing = asyncio.create_task(self._renew(held))
+        renewing = asyncio.create_task(self._renew(lease))
         try:
-            async with asyncio.timeout(_FETCH_SECONDS):
-                text, seconds = await fetch()
-            token = _Token(text, now_ms() + seconds * SECOND - min(_EARLY_MS, seconds * SECOND // 10))
+            async with timeout(_FETCH_TIMEOUT):
+                text, lifetime = await fetch()
+            token = _Token(text, now_ms() + lifetime - min(_REPLACE_BEFORE_EXPIRY, lifetime // 10))
             result = {"sealed": self._sealer.seal(text.encode()), "fingerprint": _hashed(text)}
             result |= _kept_until(token.use_until)
             return token
         except TimeoutError:
-            raise RetryableError("timeout", f"no access token came within {_FETCH_SECONDS} s") from None
+            raise RetryableError("timeout", f"no access token came within {format_duration(_FETCH_TIMEOUT)}") from None
         except PermanentError as error:
             if error.retry_after_ms:
                 result = {"refusal": {"code": error.code, "message": error.message}}
@@ -134,17 +133,17 @@ class TokenCache(Service):
         finally:
             renewing.cancel()
             await asyncio.gather(renewing, return_exceptions=True)
-            # A new holder mark turns away those who read the document while it was leased.
-            await self._stored.update_one(held, {"$set": {**result, "leaseUntil": 0, "holder": uuid.uuid4().hex}})
+            # A process that read the document during the lease must read it again, and a new holder id makes it.
+            await self._stored.update_one(lease, {"$set": {**result, "leaseUntil": 0, "holder": uuid.uuid4().hex}})
 
-    async def _renew(self, held: Document) -> None:
+    async def _renew(self, lease: Document) -> None:
         while True:
-            await asyncio.sleep(_LEASE_MS / SECOND / 3)
-            await self._stored.update_one(held, {"$set": {"leaseUntil": now_ms() + _LEASE_MS}})
+            await sleep(_LEASE // 3)
+            await self._stored.update_one(lease, {"$set": {"leaseUntil": now_ms() + _LEASE}})
 
 
 def _kept_until(use_until: int) -> Document:
-    return {"format": STORED_FORMAT, "useUntil": use_until, "dropAt": from_ms(use_until) + timedelta(hours=1)}
+    return {"format": STORED_FORMAT, "useUntil": use_until, "dropAt": from_ms(use_until + HOUR)}
 
 
 def _hashed(text: str) -> str:

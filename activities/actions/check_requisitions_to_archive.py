@@ -16,8 +16,8 @@ class CheckRequisitionsToArchiveAction(Action[CheckRequisitionsToArchive]):
 
     async def perform(self, arguments: CheckRequisitionsToArchive, call: Call) -> Accepted:
         arguments.require_workspace(call.workspace)
-        if usual := call.settings.archive:
-            arguments = arguments.model_copy(update=usual.model_dump(exclude=arguments.model_fields_set))
+        if defaults := call.settings.archive:
+            arguments = arguments.model_copy(update=defaults.model_dump(exclude=arguments.model_fields_set))
         if arguments.move_group_id is None:
             raise PermanentError(
                 "bad_argument", "moveGroupId: give it, or set move_group_id in the workspace's archive settings"

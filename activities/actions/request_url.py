@@ -113,14 +113,14 @@ async def _build(arguments: RequestUrl, call: Call) -> Request:
         headers += [(name, value.get_secret_value()) for name, value in connection.headers.items()]
     by_name = {name.lower(): (name, value) for name, value in headers}
     content_type = by_name["content-type"][1] if "content-type" in by_name else None
-    usual_timeout = FILE_TIMEOUT if arguments.files or arguments.is_file_response else CALL_TIMEOUT
+    default_timeout = FILE_TIMEOUT if arguments.files or arguments.is_file_response else CALL_TIMEOUT
     return Request(
         method=arguments.method,
         url=url,
         headers=dict(by_name.values()),
         body=await _body(arguments, params, content_type, call),
         idempotency_key=call.key,
-        timeout_ms=parse_duration(arguments.timeout) if arguments.timeout else usual_timeout,
+        timeout_ms=parse_duration(arguments.timeout) if arguments.timeout else default_timeout,
         before_send=call.before_send,
     )
 

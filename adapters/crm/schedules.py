@@ -21,7 +21,7 @@ from genjin.durations import SECOND, parse_duration
 from genjin.jsondata import digest
 
 _FROM_SETTINGS = ":settings"
-_SHORTEST_CATCHUP = timedelta(seconds=10)
+_SHORTEST_CATCHUP = 10 * SECOND
 
 
 class SweepSchedules(Service):
@@ -31,7 +31,8 @@ class SweepSchedules(Service):
         self._prefix = f"{services.settings.task_queue}:sweep:"
 
     async def put(self, workspace: str, move_group_id: str, days: float, every: str, *, begin_now: bool) -> None:
-        """Create or replace it. One that an operator paused stays paused."""
+        """Create or replace the workspace's schedule. If an operator has paused it, it stays paused."""
+        # Temporal takes an interval in whole seconds.
         schedule_id, seconds = self._prefix + workspace, parse_duration(every) // SECOND
         interval = timedelta(seconds=seconds)
         # Intervals count from the epoch, so without an offset every workspace would be swept at once.
@@ -45,7 +46,7 @@ class SweepSchedules(Service):
             ),
             spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=interval, offset=offset)]),
             # One sweep makes up for all that an outage missed.
-            policy=SchedulePolicy(catchup_window=max(interval, _SHORTEST_CATCHUP)),
+            policy=SchedulePolicy(catchup_window=max(interval, timedelta(milliseconds=_SHORTEST_CATCHUP))),
         )
         client = await self._temporal.client()
         try:

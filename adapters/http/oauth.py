@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Sequence
 
 import jwt
@@ -11,17 +10,19 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import BaseModel, Field, ValidationError
 
+from adapters.clock import now_ms
 from adapters.http.bodies import form_body
 from adapters.http.client import HttpClient
 from adapters.http.request import Request, read_url
 from adapters.services import Services
 from adapters.token_cache import TokenCache
 from genjin.actions.http import ServiceAccount
+from genjin.durations import DAY, HOUR, SECOND
 from genjin.errors import InvalidInput, PermanentError
 from genjin.jsondata import parse_json, to_text
 
 _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
-_ASSERTION_SECONDS = 3600
+_ASSERTION_LIFETIME = HOUR
 _SHORTEST_KEY_BITS = 2048
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
 
@@ -39,7 +40,7 @@ class AccessToken:
         self._http = services.get(HttpClient)
         self._account = account
         self._scope = " ".join(sorted(set(scopes)))
-        # The key is part of it, or knowing an account's address would be enough to borrow its token.
+        # The identity includes the key. Otherwise anyone who knew an account's address could borrow its token.
         key = account.private_key.get_secret_value()
         self._identity = to_text(
             ["oauth", workspace, account.token_uri, account.client_email, account.subject, self._scope, key]
@@ -53,7 +54,7 @@ class AccessToken:
 
     async def _fetch(self) -> tuple[str, int]:
         url = read_url(self._account.token_uri, "token_uri")
-        # Checking an RSA key takes tens of milliseconds.
+        # Loading an RSA key takes tens of milliseconds, so it is done off the event loop.
         body = form_body({"grant_type": _GRANT, "assertion": await asyncio.to_thread(self._assertion)})
         async with self._http.exchange(Request(method="POST", url=url, body=body, follows_redirects=False)) as reply:
             if reply.status not in (400, 401, 403):
@@ -71,16 +72,16 @@ class AccessToken:
             granted = _Granted.model_validate(answer)
         except ValidationError:
             raise PermanentError("token_refused", f"{url.host} answered without a usable access token") from None
-        return granted.access_token, int(min(granted.expires_in, 24 * 3600))
+        return granted.access_token, int(min(granted.expires_in * SECOND, DAY))
 
     def _assertion(self) -> str:
-        account, now = self._account, int(time.time())
+        account, now = self._account, now_ms()
         claims = {
             "iss": account.client_email,
             "scope": self._scope,
             "aud": account.token_uri,
-            "iat": now,
-            "exp": now + _ASSERTION_SECONDS,
+            "iat": now // SECOND,
+            "exp": (now + _ASSERTION_LIFETIME) // SECOND,
         }
         if account.subject:
             claims["sub"] = account.subject

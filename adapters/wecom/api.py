@@ -94,7 +94,8 @@ class Api:
 
     async def _count(self, path: str) -> None:
         quota, app = self.services.get(Quota), self.app
-        # An address may make twice the calls of one API in a minute. Half of that is kept for welcomes.
+        # In a minute, WeCom lets one IP address make twice as many calls in all as it allows to any one API.
+        # Half of those are kept for welcomes.
         share = "welcomes" if path == WELCOME else "calls"
         await quota.spend(f"{app.corp_id}:{share}", app.calls_per_minute, MINUTE, f"{share} a minute")
         await quota.spend(f"{app.corp_id}:{path}", app.calls_per_hour, HOUR, f"{share} an hour")
@@ -109,7 +110,7 @@ class Api:
         token, seconds = answer.get("access_token"), answer.get("expires_in", 7200)
         if not token or not isinstance(token, str) or not isinstance(seconds, int):
             raise RetryableError("bad_answer", "WeCom's answer holds no access token: check base_url")
-        return token, seconds
+        return token, seconds * SECOND
 
     async def _ask(
         self,

@@ -8,6 +8,7 @@ import structlog
 
 from adapters.wecom.settings import GatewaySettings
 from genjin import limits
+from genjin.durations import SECOND
 from genjin.errors import InvalidInput
 from genjin.events import Event, key_text
 from genjin.jsondata import JsonObject, decode_text, digest, parse_json, require_plain, to_bytes
@@ -29,7 +30,7 @@ def read_gateway_callback(gateway: GatewaySettings, body: bytes, now: int) -> li
     if not isinstance(callback, dict):
         raise InvalidInput("the callback is a JSON object")
     employees = {guid: employee for employee, guid in gateway.accounts.items()}
-    # The probe that comes when the address is saved has no items.
+    # When the callback address is saved, the gateway tests it with a callback that has no items.
     items = data if isinstance(data := callback.get("data"), list) else [data]
     events = []
     for item in items:
@@ -39,20 +40,21 @@ def read_gateway_callback(gateway: GatewaySettings, body: bytes, now: int) -> li
             log.warning("gateway.unknown_device", advice="add its guid to the gateway's accounts")
             continue
         unique = _id(item.get("msgUniqueIdentifier")) or json.dumps(item, sort_keys=True)
-        for index, (kind, data) in enumerate(_meaning(gateway, item, employees[guid])):
+        for index, (kind, data) in enumerate(_events_in(gateway, item, employees[guid])):
             limits.require_within(len(to_bytes(data)), limits.EVENT_BYTES, "the event")
             event_id = digest("gateway", guid, unique, kind, index)
             events.append(Event(id=event_id, type=kind, time=_time(item, now), data=data, source="gateway"))
     return events
 
 
-def _meaning(gateway: GatewaySettings, item: JsonObject, employee: str) -> list[tuple[str, JsonObject]]:
+def _events_in(gateway: GatewaySettings, item: JsonObject, employee: str) -> list[tuple[str, JsonObject]]:
+    """The type and the data of each event that one item of a callback stands for."""
     code, room, sender = key_text(item.get("msgType")), _id(item.get("fromRoomId")), _id(item.get("senderId"))
     details = item["msgData"] if isinstance(item.get("msgData"), dict) else {}
-    other = None if sender == _id(item.get("userId")) else sender
+    counterpart = None if sender == _id(item.get("userId")) else sender
     said = {"text": details["content"]} if isinstance(details.get("content"), str) else {}
     if code in gateway.events:
-        ids = {"employeeId": employee, "customerId": _id(details.get("contactId")) or other, "groupId": room}
+        ids = {"employeeId": employee, "customerId": _id(details.get("contactId")) or counterpart, "groupId": room}
         return [(gateway.events[code], {name: value for name, value in ids.items() if value} | said)]
     if (unique := str(item.get("msgUniqueIdentifier"))).startswith(_BLOCKED_PREFIX):
         return [(_BLOCKED, {"employeeId": employee, "messageId": unique.removeprefix(_BLOCKED_PREFIX)})]
@@ -60,12 +62,13 @@ def _meaning(gateway: GatewaySettings, item: JsonObject, employee: str) -> list[
         if (kind := _GROUP_TYPES[code]) == "group.dismissed":
             return [(kind, {"groupId": room})]
         return [(kind, {"groupId": room, "customerId": member}) for member in _members(details)]
-    if other and not room and code in _CHAT_TYPES and key_text(item.get("cmd")) == _CHAT_COMMAND:
-        return [(_REPLIED, {"employeeId": employee, "customerId": other, "via": "gateway"} | said)]
+    if counterpart and not room and code in _CHAT_TYPES and key_text(item.get("cmd")) == _CHAT_COMMAND:
+        return [(_REPLIED, {"employeeId": employee, "customerId": counterpart, "via": "gateway"} | said)]
     return []
 
 
 def _id(value: Any) -> str | None:
+    """The gateway writes 0 for an id that is absent."""
     return None if (text := key_text(value)) == "0" else text
 
 
@@ -78,8 +81,8 @@ def _members(details: JsonObject) -> list[str]:
 
 
 def _time(item: JsonObject, now: int) -> int:
-    """Seconds or milliseconds: the vendor does not say which."""
+    """The vendor does not say whether its times are seconds or milliseconds, so the number of digits decides."""
     stamp = _id(item.get("timestamp")) or ""
     if not stamp.isdecimal() or len(stamp) not in (10, 13):
         return now
-    return int(stamp) * (1000 if len(stamp) == 10 else 1)
+    return int(stamp) * (SECOND if len(stamp) == 10 else 1)

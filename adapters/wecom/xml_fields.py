@@ -10,7 +10,7 @@ from genjin.jsondata import REPLACEMENT, JsonObject, decode_text
 
 # The envelope is read before its signature can be checked, so a stranger's document must be cheap to refuse.
 _MOST_ELEMENTS = 10_000
-_DEEPEST = 24
+_MOST_LEVELS = 24
 
 _NOT_ALLOWED_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CDATA_OR_REFERENCE = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&#(?:x([0-9a-fA-F]{1,10})|([0-9]{1,10}));", re.DOTALL)
@@ -18,20 +18,20 @@ _CDATA_OR_REFERENCE = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&#(?:x([0-9a-fA-F]
 
 class _Reader:
     def __init__(self) -> None:
-        self.open: list[JsonObject] = [{}]
+        self.open_elements: list[JsonObject] = [{}]
         self.text: list[str] = []
         self.count = 0
 
     def start(self, name: str, attributes: object) -> None:
         self.count += 1
-        if self.count > _MOST_ELEMENTS or len(self.open) > _DEEPEST:
-            raise TooLarge(f"the callback is over the limit of {_MOST_ELEMENTS} elements or {_DEEPEST} levels")
-        self.open.append({})
+        if self.count > _MOST_ELEMENTS or len(self.open_elements) > _MOST_LEVELS:
+            raise TooLarge(f"the callback is over the limit of {_MOST_ELEMENTS} elements or {_MOST_LEVELS} levels")
+        self.open_elements.append({})
         self.text.clear()
 
     def end(self, name: str) -> None:
-        value: Any = self.open.pop() or "".join(self.text)
-        parent = self.open[-1]
+        value: Any = self.open_elements.pop() or "".join(self.text)
+        parent = self.open_elements[-1]
         if name not in parent:
             parent[name] = value
         elif isinstance(parent[name], list):
@@ -71,7 +71,7 @@ def read_fields(document: bytes) -> JsonObject:
         parser.Parse(_repaired(document.strip()), True)
     except expat.ExpatError as error:
         raise InvalidInput(f"the callback is not valid XML: {error}") from None
-    (fields,) = reader.open[0].values()
+    (fields,) = reader.open_elements[0].values()
     if not isinstance(fields, dict):
         raise InvalidInput("the callback's XML has no fields")
     return fields

@@ -100,7 +100,7 @@ async def _services(request: Request) -> Services:
     return services
 
 
-def _holding(right: Right) -> Any:
+def _caller_with(right: Right) -> Any:
     async def check(
         request: Request,
         _documented: Annotated[object, Depends(_BEARER)],
@@ -117,7 +117,7 @@ def _holding(right: Right) -> Any:
 
 
 AppServices = Annotated[Services, Depends(_services)]
-Reader = Annotated[Caller, _holding(Right.READ)]
-Sender = Annotated[Caller, _holding(Right.SEND_EVENTS)]
-Manager = Annotated[Caller, _holding(Right.CAN_MANAGE_WORKFLOW)]
-Admin = Annotated[Caller, _holding(Right.MANAGE_AUTOMATION)]
+Reader = Annotated[Caller, _caller_with(Right.READ)]
+Sender = Annotated[Caller, _caller_with(Right.SEND_EVENTS)]
+Manager = Annotated[Caller, _caller_with(Right.CAN_MANAGE_WORKFLOW)]
+Admin = Annotated[Caller, _caller_with(Right.MANAGE_AUTOMATION)]

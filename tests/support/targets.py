@@ -30,7 +30,7 @@ class Received:
     method: str
     path: str
     query: str
-    """As it was on the wire."""
+    """As it was sent, with its escapes."""
     headers: Headers
     body: bytes
     time: float = field(default_factory=time.time)

@@ -8,11 +8,12 @@ from adapters.mongo.connection import Mongo
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.token_cache import TokenCache
+from genjin.durations import HOUR
 from genjin.errors import PermanentError, RetryableError
 
 
 class Issuer:
-    def __init__(self, lifetime=7200):
+    def __init__(self, lifetime=2 * HOUR):
         self.identity = f"secret-{uuid.uuid4()}"
         self.lifetime = lifetime
         self.fetches = 0
@@ -60,7 +61,7 @@ async def test_a_late_eviction_leaves_the_new_token_alone(process):
 async def test_an_expired_token_and_one_under_another_key_are_fetched_again(process):
     issuer, one = Issuer(lifetime=0), await process()
     await issuer.ask(one)
-    issuer.lifetime = 7200
+    issuer.lifetime = 2 * HOUR
     assert await issuer.ask(one) == "token-2"
     assert await issuer.ask(await process("another key, long enough")) == "token-3"
 
