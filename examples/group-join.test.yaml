@@ -35,3 +35,11 @@ tests:
       announce: [{error: permanent}]
     expect:
       actions: [{step: announce}, {step: send, at: 1d12h}]
+
+  - name: a member who is nobody's contact cannot get a task, so the team is asked to make the offer in the group
+    events: [*joined]
+    results:
+      group-offer/send: [{error: permanent, code: "41048"}]
+    expect:
+      actions: [{step: announce}, {step: send}, {step: group-offer/askTeam}]
+      instances: [{status: completed}]

@@ -5,3 +5,9 @@ steps:
   - id: send
     action: sendText
     with: {text: "感谢入群，送你${{ ctx.offer }}。"}
+    # A task reaches only a member who is also some employee's contact.
+    onError: askTeam
+    next: end
+  - id: askTeam
+    action: notifyRobot
+    with: {text: "无法私聊客户 ${{ trigger.customerId }}，请在群 ${{ trigger.groupId }} 里送出${{ ctx.offer }}。"}

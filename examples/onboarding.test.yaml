@@ -42,3 +42,10 @@ tests:
       - {at: 1d, outage: 3d}
     expect:
       actions: [{step: welcome}, {step: checkIn, at: 7d}]
+
+  - name: a tip that WeCom refuses, because the customer is over its cap, does not cost them the check-in
+    events: [*added]
+    results:
+      tip: [{error: permanent, code: "41048"}]
+    expect:
+      actions: [{step: welcome}, {step: tip, at: 2d}, {step: checkIn, at: 7d}]

@@ -24,6 +24,7 @@ steps:
   - id: tip
     action: sendText
     with: {text: "这份入门指南五分钟就能看完：https://example.com/guide"}
+    onError: daySeven
   - id: daySeven
     until: at(startedAt, 7, '10:00')
     late: 7d

@@ -20,8 +20,8 @@ tests:
       actions:
         - {step: remind, at: 4d8h, with: {customerId: c1, text: "直播 03月05日 19:00 开始，别忘了来。"}}
         - {step: remind, at: 4d8h, with: {customerId: c2}}
-        - {step: replay, at: 4d11h}
-        - {step: replay, at: 4d11h}
+        - {step: replay, at: 5d}
+        - {step: replay, at: 5d}
 
   - name: a move after the reminder brings a new reminder
     runFor: 3d10h
@@ -35,7 +35,7 @@ tests:
     start: 2027-03-03 19:55
     events: [*registered]
     expect:
-      actions: [{step: replay, at: 3h}]
+      actions: [{step: replay, at: 14h5m}]
 
   - name: a cancelled webinar sends nothing
     events:
