@@ -6,7 +6,7 @@ from starlette.responses import PlainTextResponse, Response
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.wecom.callbacks import answer_url_check, read_callback
-from adapters.wecom.events import KF_DOORBELL, KF_TOKEN
+from adapters.wecom.events import KF_NOTICE, KF_TOKEN
 from adapters.wecom.kf_accounts import KfAccounts
 from adapters.wecom.transfers import came_by_transfer
 from bridge.body import read_body
@@ -26,7 +26,7 @@ async def receive_callback(services: Services, request: Request) -> Response:
     for event in events:
         if event.type == "friend.added":
             event.data["transferred"] = await came_by_transfer(services, workspace, event)
-        elif event.type == KF_DOORBELL and (account := key_text(event.data.get("OpenKfId"))):
-            await services.get(KfAccounts).ring(workspace, account, event.time, event.private.get(KF_TOKEN))
+        elif event.type == KF_NOTICE and (account := key_text(event.data.get("OpenKfId"))):
+            await services.get(KfAccounts).read_soon(workspace, account, event.time, event.private.get(KF_TOKEN))
     await services.get(Inbox).store(workspace, events)
     return Response()

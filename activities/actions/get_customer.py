@@ -2,7 +2,7 @@
 
 from activities.action import Call
 from activities.wecom_action import WeComAction, api_of
-from adapters.wecom.contacts import follower, read_customer
+from adapters.wecom.contacts import WECHAT_USER, WECOM_USER, follower, read_customer
 from genjin.actions.wecom import GET_CUSTOMER, GetCustomer
 from genjin.durations import SECOND
 from genjin.machine.outcomes import Accepted
@@ -23,7 +23,7 @@ class GetCustomerAction(WeComAction[GetCustomer]):
         records = [record] if record else followers.values()
         result = {
             "name": customer.get("name"),
-            "type": {1: "wechat", 2: "wecom"}.get(customer.get("type", 0)),
+            "type": {WECHAT_USER: "wechat", WECOM_USER: "wecom"}.get(customer.get("type", 0)),
             "gender": {1: "male", 2: "female"}.get(customer.get("gender", 0)),
             "avatar": customer.get("avatar"),
             "unionId": customer.get("unionid"),

@@ -2,7 +2,7 @@
 
 from activities.action import Call
 from activities.wecom_action import WeComAction, api_of
-from adapters.wecom.contacts import read_follower
+from adapters.wecom.contacts import WECOM_USER, follower, read_customer
 from genjin.actions.wecom import REMARK, Remark
 from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, Unsettled
@@ -28,8 +28,12 @@ class RemarkAction(WeComAction[Remark]):
         return Accepted(receipt=ids | {"changes": arguments.changes})
 
     async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
-        record = await read_follower(api_of(call), receipt["userid"], receipt["external_userid"])
-        done = all((record.get(_READ_AS.get(name, name)) or []) == value for name, value in receipt["changes"].items())
+        customer, followers = await read_customer(api_of(call), receipt["external_userid"])
+        record, changes = follower(followers, receipt["userid"], receipt["external_userid"]), dict(receipt["changes"])
+        if customer.get("type") == WECOM_USER:
+            # WeCom accepts a company for such a customer, and does not keep it.
+            changes.pop("company", None)
+        done = all((record.get(_READ_AS.get(name, name)) or []) == value for name, value in changes.items())
         return Confirmed() if done else Unsettled()
 
 

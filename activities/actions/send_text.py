@@ -31,7 +31,7 @@ class SendTextAction(WeComAction[SendText]):
             raise PermanentError("bad_argument", "a task for a group needs employeeId: the group's owner, who sends it")
         if route != "gateway":
             await api_of(call).token()
-            await call.services.get(Uploads).attachments(api_of(call), arguments.attachments)
+            await call.services.get(Uploads).attachments(api_of(call), arguments.attachments, for_kf=route == "kf")
 
     async def send(self, arguments: SendText, call: Call) -> Accepted:
         route, target = arguments.route(call.trigger.source), _target(arguments)
@@ -41,7 +41,9 @@ class SendTextAction(WeComAction[SendText]):
             )
             return Accepted({"via": route} | sent)
         api = api_of(call)
-        async with call.services.get(Uploads).message(api, arguments.text, arguments.attachments) as message:
+        async with call.services.get(Uploads).message(
+            api, arguments.text, arguments.attachments, for_kf=route == "kf"
+        ) as message:
             if route == "task":
                 return _waiting(await mass_send.create_task(api, target, message, call.key), target)
             if not (account := arguments.open_kf_id or key_text(call.trigger.data.get("openKfId"))):

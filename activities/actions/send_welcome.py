@@ -1,4 +1,4 @@
-"""`sendWelcome`: the one message that needs no tap, within 20 s of the add."""
+"""`sendWelcome`: the one message that needs no tap, within 20 s of the add or of the consent to archiving."""
 
 import secrets
 
@@ -15,8 +15,8 @@ from genjin.errors import ActionError
 from genjin.machine.outcomes import Accepted
 
 _CODE_LASTS_MS = 20 * SECOND
-_EXPIRED, _WELCOMED = "41050", "41051"
-_REASONS = {_EXPIRED: "tooLate", _WELCOMED: "alreadyWelcomed"}
+_EXPIRED, _WELCOMED, _NO_CONSENT = "41050", "41051", "41053"
+_REASONS = {_EXPIRED: "tooLate", _WELCOMED: "alreadyWelcomed", _NO_CONSENT: "noConsent"}
 
 
 class SendWelcomeAction(WeComAction[SendWelcome]):
@@ -33,7 +33,8 @@ class SendWelcomeAction(WeComAction[SendWelcome]):
     async def send(self, arguments: SendWelcome, call: Call) -> Accepted:
         if not (code := call.trigger.private.get(WELCOME_CODE)):
             return Accepted({"sent": False, "reason": "noCode"})
-        # The note outlives an attempt whose answer was lost, and so tells genjin's own welcome from another's.
+        # An attempt leaves a note, and removes it if it surely sent nothing. So a note from an earlier attempt means
+        # that "already welcomed" may be about genjin's own welcome, whose answer was lost.
         notes, note, attempt = call.services.get(Notes), f"welcome:{call.key}", secrets.token_hex(8)
         maybe_sent = not await notes.put_first(note, attempt, DAY)
         api, refusal = api_of(call), _EXPIRED
@@ -47,7 +48,8 @@ class SendWelcomeAction(WeComAction[SendWelcome]):
                 await notes.drop(note, attempt)
             if (refusal := error.code) not in _REASONS:
                 raise
-        if maybe_sent:
+        # Without consent, an earlier attempt was refused as well.
+        if maybe_sent and refusal != _NO_CONSENT:
             return Accepted({"sent": True} if refusal == _WELCOMED else {"sent": None, "reason": "unknown"})
         return Accepted({"sent": False, "reason": _REASONS[refusal]})
 

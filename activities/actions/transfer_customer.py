@@ -2,7 +2,8 @@
 
 from activities.action import Call
 from activities.wecom_action import WeComAction, api_of
-from adapters.wecom.contacts import TRANSFER_DONE, TRANSFER_WAITING, latest_transfer, start_transfer
+from adapters.clock import now_ms
+from adapters.wecom.contacts import TRANSFER_DONE, TRANSFER_WAITING, start_transfer, transfer_status
 from genjin.actions.wecom import TRANSFER_CUSTOMER, TransferCustomer
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject
@@ -28,21 +29,25 @@ class TransferCustomerAction(WeComAction[TransferCustomer]):
             # The transfer under way may be to someone else.
             if error.code not in _UNDER_WAY or not await self.recover(arguments, call, 0):
                 raise
-        return Accepted(receipt=_parties(arguments))
+        return _started(arguments)
 
     async def recover(self, arguments: TransferCustomer, call: Call, claimed_at: int) -> Accepted | None:
-        transfer = await latest_transfer(api_of(call), **_parties(arguments))
-        return Accepted(receipt=_parties(arguments)) if transfer.get("status") == TRANSFER_WAITING else None
+        status = await transfer_status(api_of(call), **_parties(arguments))
+        return _started(arguments) if status == TRANSFER_WAITING else None
 
     async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
-        status = (await latest_transfer(api_of(call), **receipt)).get("status")
+        status = await transfer_status(api_of(call), **receipt)
         if status in _FAILED:
             raise PermanentError(*_FAILED[status])
         return Confirmed({"employeeId": receipt["to"]}) if status == TRANSFER_DONE else Unsettled()
 
 
-def _parties(arguments: TransferCustomer) -> dict[str, str]:
+def _parties(arguments: TransferCustomer) -> JsonObject:
     return {"employee": arguments.employee_id, "to": arguments.to, "customer": arguments.customer_id}
+
+
+def _started(arguments: TransferCustomer) -> Accepted:
+    return Accepted(receipt=_parties(arguments) | {"since": now_ms()})
 
 
 ACTION = TransferCustomerAction()

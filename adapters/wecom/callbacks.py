@@ -13,22 +13,28 @@ from genjin.events import Event
 
 def answer_url_check(app: WeComSettings, query: Mapping[str, str]) -> bytes:
     # Base64 has no spaces: one here is a `+` that a proxy left unescaped.
-    return _open(app, query, query.get("echostr", "").replace(" ", "+"))
+    return _verify_and_decrypt(app, query, query.get("echostr", "").replace(" ", "+"))
 
 
 def read_callback(app: WeComSettings, query: Mapping[str, str], body: bytes) -> list[Event]:
     encrypted = read_fields(body).get("Encrypt")
     if not isinstance(encrypted, str):
         raise InvalidInput("the callback has no Encrypt element")
-    plain = _open(app, query, encrypted.strip())
+    plain = _verify_and_decrypt(app, query, encrypted.strip())
     limits.require_within(len(plain), limits.EVENT_BYTES, "the event")
     return events_of(read_fields(plain))
 
 
-def _open(app: WeComSettings, query: Mapping[str, str], encrypted: str) -> bytes:
+def _verify_and_decrypt(app: WeComSettings, query: Mapping[str, str], encrypted: str) -> bytes:
     try:
         signed = query["msg_signature"], query["timestamp"], query["nonce"]
     except KeyError as missing:
         raise InvalidInput(f"the callback's query has no {missing.args[0]}") from None
-    cipher = cipher_for(app.token.get_secret_value(), app.aes_key.get_secret_value(), app.corp_id)
-    return cipher.open(*signed, encrypted)
+    for keys in filter(None, (app, app.address_book)):
+        cipher = cipher_for(keys.token.get_secret_value(), keys.aes_key.get_secret_value(), app.corp_id)
+        if cipher.has_signed(*signed, encrypted):
+            return cipher.decrypt(encrypted)
+    raise InvalidInput(
+        "the callback's signature is wrong: token differs from the app's Token, "
+        "or the callback is from the address-book tool and wecom.address_book does not have that tool's keys"
+    )

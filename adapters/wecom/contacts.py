@@ -1,17 +1,27 @@
 """Customers' records, and their transfer between employees."""
 
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
 from adapters.wecom.api import Api
-from adapters.wecom.errcodes import error_of
+from adapters.wecom.errcodes import UNKNOWN_EMPLOYEE, error_of
+from genjin.durations import HOUR, SECOND
 from genjin.errors import PermanentError, UnknownOutcome
 from genjin.jsondata import JsonObject
 
+ResultT = TypeVar("ResultT")
+
 NO_RELATION = 84061
+WECHAT_USER, WECOM_USER = 1, 2
 ASSIGNED_BY_ADMIN = 202
 TRANSFER_DONE, TRANSFER_WAITING = 1, 2
 
+_HAS_NOT_LEFT = "40097"
+_CLOCK_SKEW = HOUR
+
 
 async def read_customer(api: Api, customer: str) -> tuple[JsonObject, dict[str, JsonObject]]:
-    """The customer, and each follower's record of them by the employee's id in lower case."""
+    """The customer, and each employee's record of them, by the employee's id in lower case."""
     query = {"external_userid": customer}
     followers: dict[str, JsonObject] = {}
     while True:
@@ -32,6 +42,16 @@ async def read_follower(api: Api, employee: str, customer: str) -> JsonObject:
     return follower((await read_customer(api, customer))[1], employee, customer)
 
 
+async def read_followers(api: Api, customer: str) -> dict[str, JsonObject]:
+    """Empty for one who is nobody's contact."""
+    try:
+        return (await read_customer(api, customer))[1]
+    except PermanentError as error:
+        if error.code != str(NO_RELATION):
+            raise
+        return {}
+
+
 async def customers_of(api: Api, employee: str) -> set[str]:
     listed = api.listed(
         "externalcontact/batch/get_by_user", {"userid_list": [employee], "limit": 100}, "external_contact_list"
@@ -45,18 +65,46 @@ async def customers_of(api: Api, employee: str) -> set[str]:
 
 
 async def start_transfer(api: Api, employee: str, to: str, customer: str, text: str) -> None:
-    body: JsonObject = {"handover_userid": employee, "takeover_userid": to, "external_userid": [customer]}
-    body |= {"transfer_success_msg": text} if text else {}
-    answer = await api.post("externalcontact/transfer_customer", body, repeatable=False, about=customer)
+    async def start(prefix: str, departed: bool) -> JsonObject:
+        body: JsonObject = {"handover_userid": employee, "takeover_userid": to, "external_userid": [customer]}
+        body |= {"transfer_success_msg": text} if text and not departed else {}
+        return await api.post(f"{prefix}/transfer_customer", body, repeatable=False, about=customer)
+
+    answer = await _for_serving_or_departed(start)
     if not answer.get("customer"):
         raise UnknownOutcome("bad_answer", "WeCom's answer does not say whether the transfer began")
     if code := answer["customer"][0].get("errcode"):
         raise error_of(code, about=customer)
 
 
-async def latest_transfer(api: Api, employee: str, to: str, customer: str) -> JsonObject:
-    """Empty if there was none. One that is waiting is later than any that has ended."""
-    body = {"handover_userid": employee, "takeover_userid": to}
-    listed = api.listed("externalcontact/transfer_result", body, "customer")
-    found = [item async for item in listed if item.get("external_userid") == customer]
-    return max(found, key=lambda item: (item["status"] == TRANSFER_WAITING, item.get("takeover_time", 0)), default={})
+async def transfer_status(api: Api, employee: str, to: str, customer: str, since: int = 0) -> int | None:
+    """The status of the transfer that was under way at `since`, or None if WeCom lists none."""
+
+    async def read(prefix: str, departed: bool) -> list[JsonObject]:
+        listed = api.listed(
+            f"{prefix}/transfer_result", {"handover_userid": employee, "takeover_userid": to}, "customer"
+        )
+        return [item async for item in listed if item.get("external_userid") == customer]
+
+    # Earlier transfers between the two may be listed too. A refused one has no time, so it cannot be told apart by
+    # that, and counts only when none is waiting or has been completed since.
+    statuses: list[int] = [
+        item["status"]
+        for item in await _for_serving_or_departed(read)
+        if item["status"] != TRANSFER_DONE or item.get("takeover_time", 0) * SECOND >= since - _CLOCK_SKEW
+    ]
+    return next((status for status in (TRANSFER_WAITING, TRANSFER_DONE, *statuses) if status in statuses), None)
+
+
+async def _for_serving_or_departed(call: Callable[[str, bool], Awaitable[ResultT]]) -> ResultT:
+    """WeCom has separate calls for the customers of an employee who has left. The usual ones do not know them."""
+    try:
+        return await call("externalcontact", False)
+    except PermanentError as error:
+        if error.code not in UNKNOWN_EMPLOYEE:
+            raise
+        try:
+            return await call("externalcontact/resigned", True)
+        except PermanentError as second:
+            # If the former employee has not left, the first refusal was about someone's id, and says more.
+            raise (error if second.code == _HAS_NOT_LEFT else second) from None

@@ -14,7 +14,7 @@ from genjin.errors import InvalidInput
 _PAD_BLOCK = 32
 _PREFIX_BYTES = 16
 _HEADER_BYTES = _PREFIX_BYTES + 4
-_WRONG_KEY = "the callback cannot be decrypted: aes_key differs from the app's EncodingAESKey"
+_WRONG_KEY = "the callback cannot be decrypted: aes_key differs from the EncodingAESKey in WeCom's console"
 
 
 class CallbackCipher:
@@ -27,10 +27,8 @@ class CallbackCipher:
     def sign(self, timestamp: str, nonce: str, encrypted: str) -> str:
         return hashlib.sha1("".join(sorted((self._token, timestamp, nonce, encrypted))).encode()).hexdigest()
 
-    def open(self, signature: str, timestamp: str, nonce: str, encrypted: str) -> bytes:
-        if not hmac.compare_digest(self.sign(timestamp, nonce, encrypted).encode(), signature.encode()):
-            raise InvalidInput("the callback's signature is wrong: token differs from the app's Token")
-        return self.decrypt(encrypted)
+    def has_signed(self, signature: str, timestamp: str, nonce: str, encrypted: str) -> bool:
+        return hmac.compare_digest(self.sign(timestamp, nonce, encrypted).encode(), signature.encode())
 
     def decrypt(self, encrypted: str) -> bytes:
         decryptor = self._cipher.decryptor()

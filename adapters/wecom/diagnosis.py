@@ -8,6 +8,8 @@ from adapters.settings import WorkspaceSettings
 from adapters.wecom.api import Api
 from adapters.wecom.errcodes import NeedsAdmin, error_of
 from adapters.wecom.gateway_events import BUILT_IN
+from adapters.wecom.links import acquisition_link_ids
+from genjin.jsondata import JsonObject
 
 _FROM_THE_APP = {
     "friend.added",
@@ -15,6 +17,7 @@ _FROM_THE_APP = {
     "customer.transferred",
     "customer.transferFailed",
     "customer.updated",
+    "customer.consented",
     "group.joined",
     "group.left",
     "group.dismissed",
@@ -26,7 +29,8 @@ _APP_DISABLED = 50003
 _ACCOUNTS_A_PAGE = 100
 _REPLIED = "customer.replied"
 _NO_REPLIES = (
-    "WeCom does not report ordinary chat: set acquisition_links or kf_accounts, add a gateway, or send it yourself"
+    "WeCom does not report ordinary chat: make acquisition links with `genjin links` and set acquisition_links, "
+    "set kf_accounts, add a gateway, or send the event yourself"
 )
 
 
@@ -49,6 +53,8 @@ def probes(services: Services, workspace: str) -> dict[str, Callable[[], Awaitab
     found = {"WeCom credentials": _credentials, "WeCom app": _app, "customer contact": _customer_contact}
     if api.app.kf_accounts:
         found["customer service"] = _customer_service
+    if api.app.acquisition_links:
+        found["acquisition links"] = _acquisition_links
     return {name: partial(probe, api) for name, probe in found.items()}
 
 
@@ -72,12 +78,36 @@ async def _customer_contact(api: Api) -> str:
 
 
 async def _customer_service(api: Api) -> str:
-    listed: list[str] = []
+    may_manage = await _kf_accounts(api)
+    for account in api.app.kf_accounts:
+        if account not in may_manage:
+            raise NeedsAdmin("no_such_account", f"kf_accounts names {account}, which WeCom does not list")
+        if not may_manage[account]:
+            advice = "in the admin console, under Customer Service, add it to the accounts that the app manages"
+            raise NeedsAdmin("not_managed", f"the app does not manage {account}: {advice}")
+        agents = await api.get("kf/servicer/list", {"open_kfid": account}, about=account)
+        if api.app.hand_over_after and not agents.get("servicer_list"):
+            advice = "add one in the admin console, or set hand_over_after = false"
+            raise NeedsAdmin("no_agents", f"{account} has no agents to take a conversation from its queue: {advice}")
+    return f"accounts found: {len(api.app.kf_accounts)}"
+
+
+async def _kf_accounts(api: Api) -> dict[str, bool]:
+    """Every account of the company, and whether this app may read and write there."""
+    listed: list[JsonObject] = []
     while len(listed) % _ACCOUNTS_A_PAGE == 0:
         page = await api.post("kf/account/list", {"offset": len(listed), "limit": _ACCOUNTS_A_PAGE}, repeatable=True)
         if not page.get("account_list"):
             break
-        listed += [account["open_kfid"] for account in page["account_list"]]
-    if missing := [account for account in api.app.kf_accounts if account not in listed]:
-        raise NeedsAdmin("no_such_account", f"kf_accounts names {', '.join(missing)}, which WeCom does not list")
-    return f"accounts found: {len(api.app.kf_accounts)}"
+        listed += page["account_list"]
+    return {account["open_kfid"]: account.get("manage_privilege", True) for account in listed}
+
+
+async def _acquisition_links(api: Api) -> str:
+    if not (made := await acquisition_link_ids(api)):
+        raise NeedsAdmin(
+            "no_links",
+            "acquisition_links is set, but this app has made none, and WeCom reports no reply through a link from the "
+            "admin console: run `genjin links create --kind acquisition`",
+        )
+    return f"links that this app made: {len(made)}"

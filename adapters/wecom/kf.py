@@ -1,10 +1,16 @@
 """WeChat Customer Service ("kf"): a chat of its own, in which the API may answer without a tap."""
 
+from dataclasses import dataclass
+
 from adapters.wecom.api import Api
+from adapters.wecom.kf_unanswered import Conversation, UnansweredMessages
 from genjin.durations import SECOND
 from genjin.errors import PermanentError
 from genjin.events import EVENT_TYPE, Event
 from genjin.jsondata import JsonObject, digest
+
+QUEUED, WITH_AGENT, ENDED = 2, 3, 4
+"""States of a conversation. In those below them, the app may write to the customer."""
 
 _SENT_BEFORE, _STALE_TOKEN = "95033", "95007"
 _FROM_CUSTOMER = 3
@@ -12,23 +18,49 @@ _FROM_CUSTOMER = 3
 _PAGE = 150
 
 
+@dataclass(frozen=True, slots=True)
+class ConversationState:
+    state: int
+    agent: str | None = None
+
+    @property
+    def is_with_the_app(self) -> bool:
+        return self.state < QUEUED
+
+
 async def send_messages(api: Api, account: str, customer: str, message: JsonObject, key: str) -> list[str]:
     """The text and each attachment go as one message each, under ids that WeCom takes only once."""
     parts = [{"msgtype": "text", "text": message["text"]}] if "text" in message else []
-    parts += map(_as_kf_takes_it, message.get("attachments", ()))
+    parts += message.get("attachments", ())
     ids = [digest(key, index) for index in range(len(parts))]
-    for msgid, part in zip(ids, parts, strict=True):
-        body = part | {"touser": customer, "open_kfid": account, "msgid": msgid}
-        try:
-            await api.post("kf/send_msg", body, repeatable=True, about=customer)
-        except PermanentError as error:
-            if error.code != _SENT_BEFORE:
-                raise
+    async with api.services.get(UnansweredMessages).answering(Conversation(api.workspace, account, customer), key):
+        for msgid, part in zip(ids, parts, strict=True):
+            body = part | {"touser": customer, "open_kfid": account, "msgid": msgid}
+            try:
+                await api.post("kf/send_msg", body, repeatable=True, about=customer)
+            except PermanentError as error:
+                if error.code != _SENT_BEFORE:
+                    raise
     return ids
 
 
+async def read_state(api: Api, account: str, customer: str) -> ConversationState:
+    body = {"open_kfid": account, "external_userid": customer}
+    answer = await api.post("kf/service_state/get", body, repeatable=True, about=customer)
+    return ConversationState(answer["service_state"], answer.get("servicer_userid") or None)
+
+
+async def assign(api: Api, account: str, customer: str, agent: str | None = None) -> ConversationState:
+    """Give the conversation to an agent, or to the queue. WeCom refuses a repeat, so read the state first."""
+    wanted = ConversationState(WITH_AGENT if agent else QUEUED, agent)
+    body = {"open_kfid": account, "external_userid": customer, "service_state": wanted.state}
+    body |= {"servicer_userid": agent} if agent else {}
+    await api.post("kf/service_state/trans", body, repeatable=True, about=agent or customer)
+    return wanted
+
+
 async def read_page(api: Api, account: str, cursor: str, token: str | None) -> tuple[list[Event], str, bool]:
-    """The events, the next cursor, and whether there is more. A page may be empty while there is."""
+    """Gives the events, the next cursor, and whether there is more. Even an empty page may not be the last."""
     body = {"open_kfid": account, "cursor": cursor, "token": token, "limit": _PAGE}
     try:
         page = await api.post(
@@ -56,10 +88,3 @@ def _event_of(message: JsonObject, account: str) -> Event | None:
     data |= {"openKfId": account} | ({"customerId": customer} if customer else {})
     time = int(message["send_time"]) * SECOND
     return Event(id=digest("kf", account, message["msgid"]), type=kind, time=time, data=data, source="kf")
-
-
-def _as_kf_takes_it(attachment: JsonObject) -> JsonObject:
-    if not (program := attachment.get("miniprogram")):
-        return attachment
-    names = {"pic_media_id": "thumb_media_id", "page": "pagepath"}
-    return attachment | {"miniprogram": {names.get(name, name): value for name, value in program.items()}}

@@ -27,22 +27,24 @@ class KfAccounts(Service):
         self._sealer = services.get(Sealer)
         self._bell = services.get(Bell)
 
-    async def ring(self, workspace: str, account: str, time: int, token: str | None = None) -> None:
-        """Have the account read soon. Messages from before it was first known are never events."""
+    async def read_soon(self, workspace: str, account: str, time: int, token: str | None = None) -> None:
+        """Make the account due for a read. Messages from before its first such request never become events."""
         known = {"format": STORED_FORMAT, "workspace": workspace, "account": account, "leaseUntil": 0}
         given = {"token": self._sealer.seal(token.encode()), "tokenUntil": now_ms() + _TOKEN_MS} if token else {}
         change = {
             "$setOnInsert": known | {"since": time - _BEFORE_FIRST_CALLBACK_MS},
             "$set": {"due": 0, **given},
+            # A count of these requests, by which a reader sees that one came during its read.
             "$inc": {"rings": 1},
         }
         await self.collection.update_one({"_id": digest(workspace, account)}, change, upsert=True)
         self._bell.ring(KF_BELL)
 
     async def take(self, workspaces: Sequence[str]) -> Document | None:
+        """Lease an account that is due."""
         now = now_ms()
         free = {"workspace": {"$in": workspaces}, "due": {"$lte": now}, "leaseUntil": {"$lte": now}}
-        # A plain read first, since a journaled write that matches nothing still costs more.
+        # Usually none is due, and a read says so more cheaply than a journaled write.
         if not await self.collection.find_one(free, {"_id": True}):
             return None
         lease = {"$set": {"holder": secrets.token_hex(8), "leaseUntil": now + _LEASE_MS}}
@@ -51,20 +53,22 @@ class KfAccounts(Service):
         )
         return taken
 
-    def token(self, held: Document) -> str | None:
-        return self._sealer.open(held["token"]).decode() if held.get("tokenUntil", 0) > now_ms() else None
+    def token(self, leased: Document) -> str | None:
+        return self._sealer.open(leased["token"]).decode() if leased.get("tokenUntil", 0) > now_ms() else None
 
-    async def advance(self, held: Document, cursor: str) -> bool:
+    async def advance(self, leased: Document, cursor: str) -> bool:
         """False if another reader has the account now."""
         change = {"$set": {"cursor": cursor, "leaseUntil": now_ms() + _LEASE_MS}}
-        return bool((await self.collection.update_one(_ours(held), change)).matched_count)
+        return bool((await self.collection.update_one(_still_ours(leased), change)).matched_count)
 
-    async def release(self, held: Document, again_in_ms: int, *, failures: int = 0) -> None:
-        """A ring that came during the read leaves the account due."""
-        due = {"$cond": [{"$eq": ["$rings", held["rings"]]}, now_ms() + again_in_ms, 0]}
-        await self.collection.update_one(_ours(held), [{"$set": {"due": due, "leaseUntil": 0, "failures": failures}}])
+    async def release(self, leased: Document, again_in_ms: int, *, failures: int = 0) -> None:
+        """If a read was requested during this one, the account stays due."""
+        due = {"$cond": [{"$eq": ["$rings", leased["rings"]]}, now_ms() + again_in_ms, 0]}
+        await self.collection.update_one(
+            _still_ours(leased), [{"$set": {"due": due, "leaseUntil": 0, "failures": failures}}]
+        )
         self._bell.ring_here(KF_BELL, 0)
 
 
-def _ours(held: Document) -> Document:
-    return {"_id": held["_id"], "holder": held["holder"]}
+def _still_ours(leased: Document) -> Document:
+    return {"_id": leased["_id"], "holder": leased["holder"]}

@@ -21,44 +21,56 @@ from genjin.jsondata import JsonObject, digest
 # Far less than a media id's life, so that a file replaced at its address is soon noticed.
 _REUSE_MS = HOUR
 _MOST_BYTES = {"image": 10 * limits.MIB, "video": 10 * limits.MIB, "file": 20 * limits.MIB}
-_UNKNOWN_MEDIA = "40007"
+_MEDIA_GONE = ("40007", "40145")
 
 
 class Uploads(Service):
     def __init__(self, services: Services) -> None:
         self._services = services
         self._notes = services.get(Notes)
-        # A fixed number of locks, since an address may differ for every customer.
+        # Files share 256 locks, by the end of their key. A lock for each would pile up when each customer has a file.
         self._uploading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def attachments(self, api: Api, given: Sequence[Attachment]) -> list[JsonObject]:
-        return [await self._attachment(api, attachment) for attachment in given]
+    async def attachments(self, api: Api, given: Sequence[Attachment], *, for_kf: bool = False) -> list[JsonObject]:
+        """Customer service has its own names for some fields, and takes a link's picture only as an upload."""
+        return [await self._attachment(api, attachment, for_kf) for attachment in given]
 
     @asynccontextmanager
-    async def message(self, api: Api, text: str, given: Sequence[Attachment]) -> AsyncIterator[JsonObject]:
+    async def message(
+        self, api: Api, text: str, given: Sequence[Attachment], *, for_kf: bool = False
+    ) -> AsyncIterator[JsonObject]:
         """A message's fields. If WeCom has forgotten one of its uploads, the next attempt makes them again."""
         fields: JsonObject = {"text": {"content": text}} if text else {}
         try:
-            yield fields | ({"attachments": await self.attachments(api, given)} if given else {})
+            yield fields | ({"attachments": await self.attachments(api, given, for_kf=for_kf)} if given else {})
         except PermanentError as error:
-            uploaded = [(kind, media) for kind, media in filter(None, map(_file_of, given)) if not media.media_id]
-            if error.code != _UNKNOWN_MEDIA or not uploaded:
+            files = filter(None, (_file_of(attachment, for_kf) for attachment in given))
+            uploaded = [(kind, media) for kind, media in files if not media.media_id]
+            if error.code not in _MEDIA_GONE or not uploaded:
                 raise
             for kind, media in uploaded:
                 key = _note_key(api, kind, media)
                 await self._notes.drop(key, await self._notes.get(key))
             raise RetryableError(error.code, "WeCom no longer has an attachment, so it is uploaded again") from None
 
-    async def _attachment(self, api: Api, attachment: Attachment) -> JsonObject:
-        kind, content = attachment.content
+    async def _attachment(self, api: Api, attachment: Attachment, for_kf: bool) -> JsonObject:
+        (kind, content), file = attachment.content, _file_of(attachment, for_kf)
+        media_id = await self._media_id(api, *file) if file else None
         match content:
+            case Link() if for_kf:
+                fields = content.model_dump(exclude_none=True, exclude={"picurl"}) | {"thumb_media_id": media_id}
             case Link():
                 fields = content.model_dump(exclude_none=True)
             case MiniProgram():
-                picture = await self._media_id(api, "image", content.picture)
-                fields = content.model_dump(exclude={"picture"}) | {"pic_media_id": picture}
+                page, picture = ("pagepath", "thumb_media_id") if for_kf else ("page", "pic_media_id")
+                fields = {
+                    "title": content.title,
+                    "appid": content.appid,
+                    page: content.page_for_wecom,
+                    picture: media_id,
+                }
             case Media():
-                fields = {"media_id": await self._media_id(api, kind, content)}
+                fields = {"media_id": media_id}
         return {"msgtype": kind, kind: fields}
 
     async def _media_id(self, api: Api, kind: str, media: Media) -> str:
@@ -90,8 +102,11 @@ class Uploads(Service):
             return file_name(reply.headers.get("content-disposition", ""), reply.url.path), bytes(content)
 
 
-def _file_of(attachment: Attachment) -> tuple[str, Media] | None:
+def _file_of(attachment: Attachment, for_kf: bool) -> tuple[str, Media] | None:
+    """The kind and the source of the file that has to be uploaded for the attachment."""
     kind, content = attachment.content
+    if isinstance(content, Link) and for_kf:
+        return "image", Media(url=content.picurl)
     if isinstance(content, MiniProgram):
         return "image", content.picture
     return (kind, content) if isinstance(content, Media) else None

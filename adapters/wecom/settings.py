@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from adapters.section import Section
 from genjin.durations import Duration
@@ -15,7 +15,7 @@ from genjin.events import EVENT_TYPE
 OFFICIAL_URL = "https://qyapi.weixin.qq.com"
 
 
-def _shaped(pattern: str, advice: str) -> AfterValidator:
+def _matching(pattern: str, advice: str) -> AfterValidator:
     def check(secret: SecretStr) -> SecretStr:
         # Values copied from a web page often bring a space along.
         text = secret.get_secret_value().strip()
@@ -43,25 +43,40 @@ def _event_type(name: str) -> str:
     return name
 
 
+def _false_as_none(value: Any) -> Any:
+    """TOML has no null, and an environment variable is text."""
+    return None if str(value).lower() == "false" else value
+
+
 _Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1)]
-_Secret = Annotated[SecretStr, _shaped(r"[!-~]+", "is empty, or holds a space or a character that is not ASCII")]
+_Secret = Annotated[SecretStr, _matching(r"[!-~]+", "is empty, or holds a space or a character that is not ASCII")]
 _Address = Annotated[str, AfterValidator(_web_address)]
+_DurationOrFalse = Annotated[Duration | None, BeforeValidator(_false_as_none)]
 
 
-class WeComSettings(Section):
+class CallbackKeys(Section):
+    token: _Secret
+    aes_key: Annotated[SecretStr, _matching("[A-Za-z0-9+/]{43}", "is the EncodingAESKey: 43 letters and digits")]
+
+
+class WeComSettings(CallbackKeys):
     corp_id: _Name
     agent_id: int
     secret: _Secret
-    token: _Secret
-    aes_key: Annotated[SecretStr, _shaped("[A-Za-z0-9+/]{43}", "is the EncodingAESKey: 43 letters and digits")]
+    address_book: CallbackKeys | None = None
+    """The address-book sync tool's own keys, if it calls back too."""
     base_url: Annotated[_Address, AfterValidator(_api_root)] = OFFICIAL_URL
     timeout: Duration = "10s"
     calls_per_minute: int = Field(default=10_000, gt=0)
     calls_per_hour: int = Field(default=150_000, gt=0)
+    account_limit: int = Field(default=200, gt=0)
+    """The most employees that WeCom allows the company. The app may send 200 times as many messages a day."""
     media_dir: Path | None = None
     """Where an attachment's `path` is looked for. Default: `media/WORKSPACE` in the working folder."""
     kf_accounts: tuple[_Name, ...] = ()
     """Customer-service accounts to read even before their first callback."""
+    hand_over_after: _DurationOrFalse = "1m"
+    """How long a customer-service message waits for a flow's answer before its conversation goes to the queue."""
     acquisition_links: bool = False
     """Whether customers come through this app's acquisition links, so that first replies are reported."""
 
@@ -71,7 +86,7 @@ class GatewaySettings(Section):
     token: _Secret
     token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "WECOM-TOKEN"
     callback_secret: Annotated[
-        SecretStr, _shaped("[A-Za-z0-9_-]{16,}", "needs 16 letters and digits or more: use `openssl rand -hex 24`")
+        SecretStr, _matching("[A-Za-z0-9_-]{16,}", "needs 16 letters and digits or more: use `openssl rand -hex 24`")
     ]
     """The last part of the callback address. The gateway signs nothing, so this is all that protects it."""
     accounts: Annotated[dict[str, _Name], Field(min_length=1)]

@@ -33,9 +33,8 @@ def xml(name: str, value: Any) -> str:
     return f"<{name}>{inside}</{name}>"
 
 
-def sealed(corp_id: str, fields: JsonObject) -> tuple[dict[str, str], bytes]:
-    """A callback's query and body. A change to the address book comes from the sync tool, which has its own keys."""
-    from_the_app = fields.get("Event") != "change_contact"
+def sealed(corp_id: str, fields: JsonObject, from_the_app: bool = True) -> tuple[dict[str, str], bytes]:
+    """A callback's query and body. The other sender is the address-book tool, which has its own keys."""
     cipher = cipher_for(*((TOKEN, AES_KEY) if from_the_app else (ADDRESS_BOOK_TOKEN, ADDRESS_BOOK_AES_KEY)), corp_id)
     encrypted = cipher.encrypt(xml("xml", fields).encode())
     timestamp, nonce = str(now_ms() // SECOND), secrets.token_hex(5)
@@ -50,19 +49,19 @@ class CallbackSender:
         # A test may add thousands of customers at once. The time for an answer starts when its request does.
         self._slots = asyncio.Semaphore(32)
 
-    async def deliver(self, url: str, corp_id: str, fields: JsonObject) -> int:
+    async def deliver(self, url: str, corp_id: str, fields: JsonObject, from_the_app: bool) -> int:
         """The answer's status, or 0 if none came. As WeCom's newer pages say, only a missing answer is retried."""
         with suppress(*_NO_ANSWER):
             async for attempt in stamina.retry_context(on=_NO_ANSWER, attempts=4, wait_initial=0.5, wait_jitter=0):
                 with attempt:
-                    return await self._post(url, corp_id, fields)
+                    return await self._post(url, corp_id, fields, from_the_app)
         return 0
 
-    async def _post(self, url: str, corp_id: str, fields: JsonObject) -> int:
+    async def _post(self, url: str, corp_id: str, fields: JsonObject, from_the_app: bool) -> int:
         if self._session is None:
             connector = aiohttp.TCPConnector(keepalive_timeout=_KEEP_ALIVE / SECOND)
             self._session = aiohttp.ClientSession(connector=connector, headers={"Content-Type": "text/xml"})
-        query, body = sealed(corp_id, fields)
+        query, body = sealed(corp_id, fields, from_the_app)
         async with self._slots, timeout(_ANSWER_WITHIN), self._session.post(url, params=query, data=body) as answer:
             await answer.read()
             return answer.status

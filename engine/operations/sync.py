@@ -1,27 +1,34 @@
-"""Compares live instances with WeCom's contacts, and raises the removals whose callbacks were lost."""
+"""Compares live instances with WeCom's contacts, and raises the removals and departures whose callbacks were lost."""
 
-import asyncio
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import TypeVar
+
+import stamina
 
 from adapters.clock import now_ms
-from adapters.mongo.inbox import Inbox
+from adapters.mongo.inbox import Inbox, event_from, position_at
 from adapters.mongo.instances import Instances, trigger_of
 from adapters.services import Services
 from adapters.wecom import contacts
 from adapters.wecom.api import Api
+from adapters.wecom.errcodes import UNKNOWN_EMPLOYEE
 from adapters.wecom.half_added import contact_changes, half_added_at
-from genjin.durations import SECOND
-from genjin.errors import ActionError, PermanentError, RetryableError
+from genjin.durations import MINUTE, SECOND
+from genjin.errors import ActionError, RetryableError
 from genjin.events import Event, key_text
 from genjin.jsondata import JsonObject
 
-ResultT = TypeVar("ResultT")
+_LONGEST_WAIT = MINUTE + 5 * SECOND
 
-_GAPS_SECONDS = (1, 2, 4)
+
+def _wait_after(error: BaseException) -> bool | float:
+    """For stamina: false to give up, true for its own growing gap, or the seconds for which a rate limit lasts."""
+    if not isinstance(error, RetryableError):
+        return False
+    return min(error.retry_after_ms, _LONGEST_WAIT) / SECOND if error.retry_after_ms else True
+
+
+_with_retries = stamina.retry(on=_wait_after, attempts=4, timeout=None, wait_initial=1)
 
 
 async def sync_contacts(
@@ -31,25 +38,31 @@ async def sync_contacts(
     api = Api(services, workspace)
     await api.token()
     result: JsonObject = {"checked": 0, "events": [], "problems": []}
+
+    async def raise_missed(event: Event | None) -> None:
+        if event:
+            result["events"].append({"type": event.type, **event.data})
+            if not dry_run:
+                await services.get(Inbox).store(workspace, [event])
+
     for name, started in (await _live_contacts(services, workspace)).items():
         if employee and name.lower() != employee.lower():
             continue
         try:
-            listed = await _patiently(partial(contacts.customers_of, api, name))
+            listed = await _with_retries(contacts.customers_of)(api, name)
         except ActionError as error:
-            result["problems"].append({"employeeId": name, "message": error.message})
+            if error.code in UNKNOWN_EMPLOYEE:
+                result["checked"] += len(started)
+                await raise_missed(await _missed_departure(api, name, max(started.values())))
+            else:
+                result["problems"].append({"employeeId": name, "message": error.message})
             continue
         result["checked"] += len(started)
         for customer in sorted(started.keys() - listed):
             try:
-                event = await _patiently(partial(_missed_event, api, name, customer, started[customer]))
+                await raise_missed(await _missed_removal(api, name, customer, started[customer]))
             except ActionError as error:
                 result["problems"].append({"employeeId": name, "message": error.message})
-                continue
-            if event:
-                result["events"].append({"type": event.type, **event.data})
-                if not dry_run:
-                    await services.get(Inbox).store(workspace, [event])
     return result
 
 
@@ -57,8 +70,8 @@ async def _live_contacts(services: Services, workspace: str) -> dict[str, dict[s
     """By employee and customer, when the pair's newest live instance started."""
     pairs: defaultdict[str, dict[str, int]] = defaultdict(dict)
     live = {"workspace": workspace, "kind": "flow", "status": "running"}
-    async for row in services.get(Instances).collection.find(live, {"trigger": True}):
-        trigger = trigger_of(row)
+    async for record in services.get(Instances).collection.find(live, {"trigger": True}):
+        trigger = trigger_of(record)
         employee, customer = key_text(trigger.data.get("employeeId")), key_text(trigger.data.get("customerId"))
         # The gateway's ids are not WeCom's.
         if employee and customer and trigger.source != "gateway":
@@ -66,16 +79,22 @@ async def _live_contacts(services: Services, workspace: str) -> dict[str, dict[s
     return pairs
 
 
-async def _missed_event(api: Api, employee: str, customer: str, started: int) -> Event | None:
+async def _missed_departure(api: Api, employee: str, started: int) -> Event | None:
+    """None if the inbox has the departure already."""
+    query = {"workspace": api.workspace, "type": "employee.left", "position": {"$gt": position_at(started)}}
+    async for known in api.services.get(Inbox).collection.find(query):
+        event = event_from(known)
+        if str(event.data.get("employeeId")).lower() == employee.lower() and event.time >= started - started % SECOND:
+            return None
+    return Event(id=uuid.uuid4().hex, type="employee.left", time=now_ms(), data={"employeeId": employee}, source="sync")
+
+
+@_with_retries
+async def _missed_removal(api: Api, employee: str, customer: str, started: int) -> Event | None:
     """A list read in pages can skip someone, so each absence is confirmed by itself."""
-    # Dated before the look, so that it cannot void the flow of a customer who comes back meanwhile.
+    # Dated before the read, so that it cannot void the flow of a customer who comes back meanwhile.
     time = now_ms()
-    try:
-        _, followers = await contacts.read_customer(api, customer)
-    except PermanentError as error:
-        if error.code != str(contacts.NO_RELATION):
-            raise
-        followers = {}
+    followers = await contacts.read_followers(api, customer)
     changes = await contact_changes(api.services, api.workspace, employee, customer)
     known = changes and changes[-1].type != "friend.added" and changes[-1].time >= started - started % SECOND
     if employee.lower() in followers or known or half_added_at(changes) is not None:
@@ -87,12 +106,3 @@ async def _missed_event(api: Api, employee: str, customer: str, started: int) ->
     data = {"employeeId": employee, "customerId": customer} | ({} if handed_over else {"by": "employee"})
     kind = "customer.transferred" if handed_over else "friend.removed"
     return Event(id=uuid.uuid4().hex, type=kind, time=time, data=data, source="sync")
-
-
-async def _patiently(read: Callable[[], Awaitable[ResultT]]) -> ResultT:
-    for gap in _GAPS_SECONDS:
-        try:
-            return await read()
-        except RetryableError as error:
-            await asyncio.sleep(min(max(gap, (error.retry_after_ms or 0) / SECOND), 65))
-    return await read()

@@ -1,5 +1,7 @@
 """Reads customer-service messages into the inbox. A callback only says that there are some."""
 
+from functools import partial
+
 from adapters.background import Tasks, forever, report
 from adapters.clock import now_ms
 from adapters.mongo.bell import Bell
@@ -9,54 +11,59 @@ from adapters.services import Services
 from adapters.wecom import kf
 from adapters.wecom.api import Api
 from adapters.wecom.kf_accounts import KF_BELL, KfAccounts
+from engine.runtime.kf_hand_over import expect_answers, hand_over_due
 from genjin.durations import MINUTE, SECOND
 
-# Callbacks get lost. Reads without a callback's token are tightly limited, so they are rare.
+# An account is also read with no callback, in case one was lost. WeCom allows few such reads, so they are rare.
 _READ_ANYWAY_MS = 5 * MINUTE
 
 
 async def read_accounts(services: Services) -> None:
+    """Runs for as long as the worker does. It also hands over the conversations that no flow answers."""
     apps = {name: workspace.wecom for name, workspace in services.settings.workspaces.items() if workspace.wecom}
     if not apps:
         return
-    accounts, readers = services.get(KfAccounts), Tasks()
-    unannounced = [(name, account) for name, app in apps.items() for account in app.kf_accounts]
+    accounts, tasks = services.get(KfAccounts), Tasks()
+    to_read_at_start = [(name, account) for name, app in apps.items() for account in app.kf_accounts]
 
     async def start_readers() -> None:
-        while unannounced:
-            await accounts.ring(*unannounced[-1], now_ms())
-            unannounced.pop()
-        while held := await accounts.take(list(apps)):
-            readers.spawn(_read(services, held))
+        while to_read_at_start:
+            await accounts.read_soon(*to_read_at_start[-1], now_ms())
+            to_read_at_start.pop()
+        while leased := await accounts.take(list(apps)):
+            tasks.spawn(_read(services, leased))
         await services.get(Bell).wait(KF_BELL)
 
+    if handing_over := [name for name, app in apps.items() if app.hand_over_after]:
+        tasks.spawn(forever("kf.hand_over", partial(hand_over_due, services, handing_over)))
     try:
         await forever("kf", start_readers)
     finally:
-        await readers.finish()
+        await tasks.finish()
 
 
-async def _read(services: Services, held: Document) -> None:
+async def _read(services: Services, leased: Document) -> None:
     accounts, failures = services.get(KfAccounts), 0
     try:
-        await _read_pages(services, held)
+        await _read_pages(services, leased)
     except Exception as error:
-        report("kf.read_failed", error, workspace=held["workspace"], account=held["account"])
-        failures = held.get("failures", 0) + 1
+        report("kf.read_failed", error, workspace=leased["workspace"], account=leased["account"])
+        failures = leased.get("failures", 0) + 1
     gap = min(SECOND << min(failures - 1, 10), _READ_ANYWAY_MS) if failures else _READ_ANYWAY_MS
     try:
-        await accounts.release(held, gap, failures=failures)
+        await accounts.release(leased, gap, failures=failures)
     except Exception as error:
         report("kf.release_failed", error)
 
 
-async def _read_pages(services: Services, held: Document) -> None:
-    """Events are stored before the cursor moves. A page read twice is dropped by its messages' ids."""
-    accounts, api = services.get(KfAccounts), Api(services, held["workspace"])
-    cursor, more = held.get("cursor", ""), True
+async def _read_pages(services: Services, leased: Document) -> None:
+    """Events are stored before the cursor moves. If a page is read twice, the inbox drops the repeats by their ids."""
+    accounts, api = services.get(KfAccounts), Api(services, leased["workspace"])
+    cursor, more = leased.get("cursor", ""), True
     while more:
-        events, cursor, more = await kf.read_page(api, held["account"], cursor, accounts.token(held))
-        if recent := [event for event in events if event.time >= held["since"]]:
-            await services.get(Inbox).store(held["workspace"], recent)
-        if not await accounts.advance(held, cursor):
+        events, cursor, more = await kf.read_page(api, leased["account"], cursor, accounts.token(leased))
+        if recent := [event for event in events if event.time >= leased["since"]]:
+            await expect_answers(api, recent)
+            await services.get(Inbox).store(leased["workspace"], recent)
+        if not await accounts.advance(leased, cursor):
             return

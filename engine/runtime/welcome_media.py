@@ -5,7 +5,7 @@ from adapters.mongo.catalog import Catalog
 from adapters.services import Services
 from adapters.wecom.api import Api
 from adapters.wecom.media import Uploads
-from genjin.actions.wecom import SEND_WELCOME
+from genjin.actions.catalog import traits
 from genjin.actions.wecom_fields import Attachment
 from genjin.errors import ActionError
 from genjin.expressions.inserts import OPENING
@@ -25,9 +25,10 @@ async def upload_welcome_media(services: Services) -> None:
 
 
 def _fixed_attachments(flow: Flow) -> list[object]:
+    """Those with no inserted value, which are the same for every customer."""
     lists = [
         step.arguments.get("attachments")
         for step in flow.by_id.values()
-        if isinstance(step, ActionStep) and step.action == SEND_WELCOME.name
+        if isinstance(step, ActionStep) and traits(step.action).welcome
     ]
     return [given for listed in lists if isinstance(listed, list) for given in listed if OPENING not in str(given)]

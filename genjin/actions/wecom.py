@@ -1,5 +1,6 @@
 """The arguments of WeCom's actions."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +15,8 @@ from genjin.actions.wecom_fields import (
     EmployeeId,
     Id,
     OptionalId,
+    characters_within,
+    cut_to,
     text_within,
 )
 from genjin.errors import InvalidInput
@@ -23,6 +26,7 @@ from genjin.model import Model
 Route = Literal["task", "kf", "gateway"]
 
 _ROUTE_OF_SOURCE: dict[str, Route] = {"kf": "kf", "gateway": "gateway"}
+_CARD_TITLE, _CARD_TEXT, _CARD_BUTTON = 36, 160, 10
 
 
 def default_route(trigger_source: str, *, to_group: bool) -> Route:
@@ -74,8 +78,8 @@ class SendText(_CustomerMessage):
             return f"the text is {size} bytes, over WeCom's limit of {SHORT_TEXT_BYTES} for customer service"
         if route == "kf" and len(self.attachments) + bool(self.text) > 5:
             return "customer service allows 5 messages in a row, and the text and each attachment are one each"
-        if route == "kf" and any(attachment.link for attachment in self.attachments):
-            return "customer service takes no link attachment: put the address in the text"
+        if route == "kf" and any(attachment.link and not attachment.link.picurl for attachment in self.attachments):
+            return "through customer service a link needs a thumbnail: add picurl, or put the address in the text"
         if route == "gateway" and self.attachments:
             return "the gateway sends text only"
         return None
@@ -89,7 +93,10 @@ class SendText(_CustomerMessage):
     @model_validator(mode="after")
     def _has_a_recipient(self) -> Self:
         if not self.customer_id and not self.group_id:
-            raise InvalidInput("customerId is missing: give it, or groupId, or use a trigger that carries it")
+            raise InvalidInput(
+                "customerId is missing: give it, or use a trigger that carries it. groupId is never taken from the "
+                'trigger: to write to its group, give groupId: "${{ trigger.groupId }}"'
+            )
         return self
 
 
@@ -113,11 +120,24 @@ class NotifyEmployee(_ToEmployee):
         return list({name.lower(): name for name in self.to or [self.employee_id or ""]}.values())
 
 
-class AskApproval(_ToEmployee):
-    title: Annotated[str, text_within(SHORT_TEXT_BYTES)]
-    text: Annotated[str, text_within(SHORT_TEXT_BYTES)] = ""
-    """Shown under the title."""
-    options: Annotated[list[Annotated[str, text_within(1024)]], Field(min_length=1, max_length=6)]
+@dataclass(frozen=True, slots=True)
+class Card:
+    title: str
+    text: str
+    labels: dict[str, str]
+    """The text on each option's button."""
+
+
+_CardWords = Annotated[str, text_within(SHORT_TEXT_BYTES)]
+_Option = Annotated[str, text_within(1024)]
+
+
+class Question(_ToEmployee):
+    """The arguments of `askApproval` when it runs. Inserted values may have made them too long for a card."""
+
+    title: _CardWords
+    text: _CardWords = ""
+    options: Annotated[list[_Option], Field(min_length=1, max_length=6)]
     to: Annotated[EmployeeId | None, NOT_BLANK] = None
     """The one employee who can answer. Default: the trigger's."""
 
@@ -125,11 +145,39 @@ class AskApproval(_ToEmployee):
     def asked(self) -> str:
         return self.to or self.employee_id or ""
 
+    @property
+    def card(self) -> Card:
+        """Cut to fit. A title that is cut is repeated in full under itself, where there is room for it."""
+        with_title = f"{self.title}\n{self.text}".strip()
+        text = with_title if len(self.title) > _CARD_TITLE and len(with_title) <= _CARD_TEXT else self.text
+        labels = {option: cut_to(_CARD_BUTTON, option) for option in self.options}
+        if len(set(labels.values())) < len(labels):
+            labels = {option: cut_to(_CARD_BUTTON, f"{n}. {option}") for n, option in enumerate(self.options, 1)}
+        return Card(cut_to(_CARD_TITLE, self.title), cut_to(_CARD_TEXT, text), labels)
+
     @model_validator(mode="after")
     def _options_differ(self) -> Self:
         if len(set(self.options)) < len(self.options):
             raise InvalidInput("two options are the same")
         return self
+
+
+class AskApproval(Question):
+    """A card with a button for each option."""
+
+    title: Annotated[_CardWords, characters_within(_CARD_TITLE)]
+    """Up to 36 characters."""
+    text: Annotated[_CardWords, characters_within(_CARD_TEXT)] = ""
+    """Shown under the title. Up to 160 characters."""
+    options: Annotated[list[Annotated[_Option, characters_within(_CARD_BUTTON)]], Field(min_length=1, max_length=6)]
+    """Up to 10 characters each."""
+
+
+class _QuestionContract(Contract[Question]):
+    """`check` refuses what cannot fit on a card. A flow that is already published is not failed for it."""
+
+    def read(self, given: JsonObject, trigger: JsonObject) -> Question:
+        return Contract(name=self.name, arguments=Question).read(given, trigger)
 
 
 class NotifyRobot(Model):
@@ -162,6 +210,7 @@ class Remark(_Contact):
     """The name that the employee sees."""
     description: Annotated[str, Field(min_length=1, max_length=150)] = ""
     company: Annotated[str, Field(min_length=1, max_length=20)] = ""
+    """WeCom keeps it only for a WeChat user. A WeCom user has a company of their own."""
     mobiles: Annotated[list[Id], ONE_OR_MANY] = Field(default_factory=list)
     """Replaces the list; `[]` clears it."""
 
@@ -193,7 +242,7 @@ SEND_WELCOME = Contract(name="sendWelcome", arguments=SendWelcome, customer_mess
 SEND_TEXT = Contract(name="sendText", arguments=SendText, confirmable=True, customer_message=True)
 NOTIFY_EMPLOYEE = Contract(name="notifyEmployee", arguments=NotifyEmployee)
 NOTIFY_ROBOT = Contract(name="notifyRobot", arguments=NotifyRobot)
-ASK_APPROVAL = Contract(name="askApproval", arguments=AskApproval, confirmable=True, question=True)
+ASK_APPROVAL = _QuestionContract(name="askApproval", arguments=AskApproval, confirmable=True, question=True)
 TAG = Contract(name="tag", arguments=Tag, confirmable=True)
 REMARK = Contract(name="remark", arguments=Remark, confirmable=True)
 GET_CUSTOMER = Contract(name="getCustomer", arguments=GetCustomer)

@@ -26,6 +26,19 @@ def text_within(most_bytes: int) -> AfterValidator:
     return AfterValidator(lambda text: require_text(text, most_bytes))
 
 
+def characters_within(most: int) -> AfterValidator:
+    def check(text: str) -> str:
+        if len(text) > most:
+            raise InvalidInput(f"is {len(text)} characters, over the limit of {most} that fit on a card")
+        return text
+
+    return AfterValidator(check)
+
+
+def cut_to(most: int, text: str) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def _present(value: object) -> object:
     if value is None or (isinstance(value, str) and not value.strip()):
         raise InvalidInput("is empty, so nothing is sent: WeCom would choose the recipients itself")
@@ -33,7 +46,7 @@ def _present(value: object) -> object:
 
 
 def _one_employee(name: str) -> str:
-    # WeCom reads both as "more people", and the name may have come from an event.
+    # WeCom reads both forms as several people, and the name may have come from an event.
     if "|" in name or name.lower() == "@all":
         raise InvalidInput("names one employee: write a list for several")
     return name
@@ -43,7 +56,7 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | int) else value
 
 
-# A field that may be left out is still an error when it is written and comes to nothing.
+# A field that may be left out is still an error when it is written and its value is empty.
 NOT_BLANK = BeforeValidator(_present)
 ONE_OR_MANY = BeforeValidator(_as_list)
 
@@ -82,14 +95,21 @@ class Link(Model):
     url: WebAddress
     desc: Annotated[str, text_within(512)] | None = None
     picurl: WebAddress | None = None
-    """The address of its thumbnail."""
+    """The address of its thumbnail. Customer service needs one."""
 
 
 class MiniProgram(Model):
     title: Annotated[str, text_within(64)]
     appid: Id
     page: Annotated[str, text_within(1024)]
+    """Such as `pages/index?id=7`. The `.html` that WeCom needs is added."""
     picture: Media
+
+    @property
+    def page_for_wecom(self) -> str:
+        """Without `.html` at the end of the path, WeChat tells the customer that the page does not exist."""
+        path, mark, query = self.page.strip().partition("?")
+        return f"{path.removesuffix('.html')}.html{mark}{query}"
 
 
 class Attachment(Model):

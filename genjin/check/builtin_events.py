@@ -13,6 +13,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "customer.transferred": _CONTACT,
     "customer.transferFailed": (*_CONTACT, "reason"),
     "customer.updated": (*_CONTACT, "reason"),
+    "customer.consented": _CONTACT,
     "customer.replied": (*_CONTACT, "text", "openKfId", "via", "linkId"),
     "group.joined": ("groupId", "customerId"),
     "group.left": ("groupId", "customerId"),

@@ -3,8 +3,11 @@
 import asyncio
 import json
 import secrets
+from contextlib import asynccontextmanager
 
 from adapters.mongo.inbox import Inbox, event_from
+from adapters.services import Services
+from adapters.settings import WorkspaceSettings
 
 GATEWAY_SECRET = "0123456789abcdef0123"
 SOON = {"attempts": 3, "delay": "100ms"}
@@ -22,6 +25,14 @@ def error_of(shown):
 
 def kinds(shown):
     return [line["kind"] for line in shown["trace"]]
+
+
+@asynccontextmanager
+async def services_with(system, wecom):
+    """The system's database, as a process sees it whose only workspace, `other`, has this `wecom` table."""
+    settings = system.settings.model_copy(update={"workspaces": {"other": WorkspaceSettings(wecom=wecom)}})
+    async with Services(settings) as services:
+        yield services
 
 
 class Play:

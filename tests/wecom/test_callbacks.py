@@ -59,6 +59,7 @@ async def test_each_kind_of_callback_reaches_a_waiting_flow(play, sandbox):
         "customer.transferFailed",
         "group.joined",
         "group.left",
+        "customer.consented",
         "wecom.change_external_contact",
         "customer.transferred",
     ]
@@ -71,7 +72,8 @@ async def test_each_kind_of_callback_reaches_a_waiting_flow(play, sandbox):
     await sandbox.event({"Event": "change_external_contact", "ChangeType": "edit_external_contact", **ids})
     await sandbox.transfer("zhou", "heard", "wu", refused=True)
     await sandbox.change_group("g-heard", join=["other", "heard"], leave=["heard"])
-    await sandbox.event({"Event": "change_external_contact", "ChangeType": "msg_audit_approved", **ids})
+    await sandbox.consent("zhou", "heard")
+    await sandbox.event({"Event": "change_external_contact", "ChangeType": "something_new", **ids})
     await sandbox.transfer("zhou", "heard", "wu")
     assert (await play.ended("heard"))["status"] == "completed"
 
@@ -88,6 +90,14 @@ async def test_events_about_no_customer_start_flows(system, sandbox):
     await asyncio.gather(*(happening for _, _, happening in cases.values()))
     for kind, (_, value, _) in cases.items():
         assert (await system.ended(f"default:{kind}:{value}"))["ctx"]["seen"]
+
+
+async def test_a_departure_is_known_from_the_app_even_if_the_address_book_tools_keys_are_missing(play, sandbox):
+    sandbox.configure(address_book=True)
+    await sandbox.remove_employee("two-ways")
+    answers = [(one["fields"]["Event"], one["status"]) for one in sandbox.callbacks()[-2:]]
+    assert answers == [("unsubscribe", 200), ("change_contact", 400)]
+    assert [event.data for event in await play.events(type="employee.left")].count({"employeeId": "two-ways"}) == 1
 
 
 async def test_an_add_caused_by_a_transfer_is_marked_in_either_order(play, sandbox):

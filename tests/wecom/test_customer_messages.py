@@ -29,16 +29,40 @@ async def test_a_welcome_that_cannot_go_is_a_result_and_a_lost_answer_is_no_seco
     sandbox.inject(WELCOME, errcode=41050, containing="w-late")
     sandbox.inject(WELCOME, errcode=41051, containing="w-other")
     sandbox.inject(WELCOME, errcode=41096, containing="w-busy")
-    sandbox.inject(WELCOME, errcode=41053, containing="w-consent")
     sandbox.inject(WELCOME, lose=True, containing="w-lost")
-    await play.add("w-late", "w-other", "w-busy", "w-consent", "w-lost")
+    await play.add("w-late", "w-other", "w-busy", "w-lost")
     await play.add("w-codeless", welcome_code=False)
     for name, reason in {"w-late": "tooLate", "w-other": "alreadyWelcomed", "w-codeless": "noCode"}.items():
         assert (await play.result(name), play.texts(name)) == ({"sent": False, "reason": reason}, [])
     for name in ("w-busy", "w-lost"):
         assert (await play.result(name), play.texts(name)) == ({"sent": True}, [f"你好 {name}"])
         assert code_of(sandbox, name) not in str(await play.ended(name))
-    assert "archiving" in (await play.error("w-consent"))["message"]
+
+
+async def test_a_welcome_before_consent_is_a_result_and_the_consent_brings_a_new_code(play, sandbox):
+    sandbox.configure(archiving=True)
+    await play.publish(act("sendWelcome", {"text": "你好"}))
+    await play.add("w-consent")
+    assert await play.result("w-consent") == {"sent": False, "reason": "noConsent"}
+
+    play.flow += "-consented"
+    await play.publish(
+        act("sendWelcome", {"text": "谢谢"}), on="customer.consented", when="event.customerId == 'w-consent'"
+    )
+    await sandbox.consent("li", "w-consent")
+    assert (await play.result("w-consent"), play.texts("w-consent")) == ({"sent": True}, ["谢谢"])
+    (consent,) = await play.events(customer="w-consent", type="customer.consented")
+    assert consent.data == {"employeeId": "li", "customerId": "w-consent"}
+
+
+async def test_a_customer_over_the_cap_is_not_waited_for_as_a_half_add(play, sandbox):
+    sandbox.configure(mass_send_cap="day")
+    await play.publish(act("sendText", {"text": "超了"}), on="lead.capped")
+    await sandbox.add_customer("li", "capped", half=True)
+    await sandbox.add_customer("li", "capped", times=0)
+    sandbox.own_mass_send("li", ["capped"], "自己发的")
+    await play.system.send("lead.capped", {"state": play.flow, "employeeId": "li", "customerId": "capped"})
+    assert (await play.error("capped"))["code"] == "41048"
 
 
 async def test_a_half_added_customer_is_welcomed_once_and_waited_for(play, sandbox):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.settings import WorkspaceSettings
-from adapters.wecom.callbacks import read_callback
+from adapters.wecom.callbacks import answer_url_check, read_callback
 from adapters.wecom.crypto import CallbackCipher
 from adapters.wecom.diagnosis import unraised_warnings
 from adapters.wecom.events import events_of
@@ -15,7 +15,7 @@ from adapters.wecom.gateway_events import read_gateway_callback
 from adapters.wecom.settings import GatewaySettings, WeComSettings
 from adapters.wecom.xml_fields import read_fields
 from cli.sandbox.callbacks import sealed, xml
-from cli.sandbox.company import AES_KEY, CORP_ID, TOKEN, app_settings
+from cli.sandbox.company import ADDRESS_BOOK_AES_KEY, ADDRESS_BOOK_TOKEN, AES_KEY, CORP_ID, TOKEN, app_settings
 from genjin.errors import InvalidInput
 
 APP = WeComSettings(**app_settings("http://127.0.0.1"))
@@ -74,6 +74,22 @@ def test_a_group_change_is_one_event_for_each_member(members):
     events = read_callback(APP, *sealed(CORP_ID, ADD | change | {"MemChangeList": {"Item": members}}))
     assert [(event.type, event.data["customerId"]) for event in events] == [("group.left", name) for name in members]
     assert len({event.id for event in events}) == len(members)
+
+
+def test_the_address_book_tool_has_its_own_keys_and_a_departure_reported_by_both_is_one_event():
+    by_the_app = sealed(CORP_ID, {"CreateTime": 1, "Event": "unsubscribe", "FromUserName": "Li"})
+    deleted = {"CreateTime": 1, "Event": "change_contact", "ChangeType": "delete_user", "UserID": "li"}
+    by_the_tool = sealed(CORP_ID, deleted, from_the_app=False)
+    with pytest.raises(InvalidInput, match="address_book"):
+        read_callback(APP, *by_the_tool)
+    keys = {"token": ADDRESS_BOOK_TOKEN, "aes_key": ADDRESS_BOOK_AES_KEY}
+    both = WeComSettings(**app_settings("http://127.0.0.1"), address_book=keys)
+    (first,), (second,) = read_callback(both, *by_the_app), read_callback(both, *by_the_tool)
+    assert (first.type, second.type, first.id) == ("employee.left", "employee.left", second.id)
+    cipher = CallbackCipher(ADDRESS_BOOK_TOKEN, ADDRESS_BOOK_AES_KEY, CORP_ID)
+    echo = cipher.encrypt(b"42")
+    query = {"msg_signature": cipher.sign("1", "n", echo), "timestamp": "1", "nonce": "n", "echostr": echo}
+    assert answer_url_check(both, query) == b"42"
 
 
 def test_gateway_chat_is_a_reply_and_long_ids_keep_their_digits():

@@ -3,8 +3,11 @@
 import asyncio
 import time
 
+from starlette.responses import Response
+
 from adapters.wecom.kf_accounts import KfAccounts
 from engine.runtime.kf import read_accounts
+from tests.support.targets import target
 from tests.support.waiting import eventually
 from tests.wecom.play import GATEWAY_SECRET, act
 
@@ -28,6 +31,23 @@ async def test_a_kf_message_is_answered_there_once(play, sandbox):
     for name, words in {"k-human": "human agent", "wwm-typo": "40096, wwm-typo"}.items():
         assert words in (await play.error(name))["message"]
         assert len(sandbox.calls("kf/send_msg", name)) == 1
+
+
+async def test_a_kf_link_has_a_thumbnail_a_mini_program_opens_and_an_expired_upload_is_repeated(play, sandbox):
+    async with target() as host:
+        host.answer("/kf.png", Response(b"\x89PNG....", media_type="image/png"))
+        picture = f"{host.url}/kf.png"
+        link = {"title": "官网", "url": "https://example.com", "picurl": picture}
+        program = {"title": "商城", "appid": "wx1", "page": "pages/index?from=a.b", "picture": picture}
+        step = act("sendText", {"attachments": [{"link": link}, {"miniprogram": program}]})
+        await play.publish(step, on="customer.replied", when=f"event.text == '{play.flow}'")
+        sandbox.inject("kf/send_msg", errcode=40145, containing="k-rich")
+        await sandbox.kf_write("k-rich", play.flow)
+        await play.result("k-rich")
+    shown_link, shown_program = [message["attachments"][0] for message in sandbox.received("k-rich")]
+    assert (shown_link["name"], "picurl" in shown_link) == ("kf.png", False)
+    assert (shown_program["page"], shown_program["opens"]) == ("pages/index.html?from=a.b", True)
+    assert len(sandbox.calls("media/upload", "kf.png")) == 2
 
 
 async def test_two_workers_read_a_backlog_once_and_leave_old_messages_alone(play, sandbox, system):

@@ -4,13 +4,14 @@ from contextlib import suppress
 import pytest
 
 from adapters.services import Services
+from adapters.wecom import app_messages
 from adapters.wecom.api import WELCOME, Api
 from adapters.wecom.quota import OverQuota, Quota
 from engine.operations.instances import approve
-from genjin.durations import DAY
-from genjin.errors import Conflict, PermanentError
+from genjin.durations import DAY, MINUTE
+from genjin.errors import Conflict, PermanentError, RetryableError
 from tests.support.waiting import eventually
-from tests.wecom.play import act, kinds
+from tests.wecom.play import act, kinds, services_with
 
 
 async def test_recipients_who_got_nothing_are_reported(play, sandbox):
@@ -55,6 +56,21 @@ async def test_limits_are_shared_between_workers(system):
         for spend in (lambda q: q.spend("a", 5, 1000 * DAY, "a"), lambda q: q.spend_exactly("b", {DAY: 5}, "b")):
             results = await asyncio.gather(*map(spend, quotas), return_exceptions=True)
             assert (results.count(None), sum(isinstance(result, OverQuota) for result in results)) == (5, 11)
+
+
+async def test_the_apps_daily_limit_counts_recipients(system, desk):
+    desk.configure(account_limit=1)
+    employees, message = [f"e{n}" for n in range(120)], {"msgtype": "text", "text": {"content": "早"}}
+    async with services_with(system, desk.settings(desk.url) | {"account_limit": 1}) as services:
+        api = Api(services, "other")
+        await app_messages.reserve(api, employees)
+        await app_messages.send(api, employees, message, repeatable=False)
+        with pytest.raises(OverQuota, match="account_limit") as refused:
+            await app_messages.reserve(api, employees)
+        assert refused.value.retry_after_ms <= DAY + MINUTE
+        with pytest.raises(RetryableError, match="45009"):
+            await app_messages.send(api, employees, message, repeatable=False)
+        await app_messages.reserve(api, employees[:80])
 
 
 async def test_other_calls_cannot_use_up_the_welcomes_share(system, monkeypatch):
@@ -116,3 +132,19 @@ async def test_a_timeout_closes_the_card(play, sandbox):
     shown = await play.ended("q-late")
     assert shown["status"] == "expired" and "withdrawn" in kinds(shown)
     assert sandbox.cards()[await card_for(sandbox, "slow", "q-late")]["closedAs"] == "已失效"
+
+
+async def test_what_does_not_fit_on_a_card_is_cut_and_the_choice_stays_whole(play, sandbox):
+    long = "${{ trigger.state }}" * 5
+    options = [f"{long}同意", f"{long}拒绝"]
+    await play.publish(
+        act("askApproval", {"to": "wordy", "title": long, "text": "详情", "options": options}, timeout="1d")
+    )
+    await play.add("q-long")
+    (card,) = await eventually(lambda: sandbox.received("wordy"))
+    whole = play.flow * 5
+    assert (card["text"], card["description"]) == (f"{whole[:35]}…", f"{whole}\n详情")
+    assert card["buttons"] == [f"1. {whole[:6]}…", f"2. {whole[:6]}…"]
+    await sandbox.click("wordy", card["taskId"], card["options"][1])
+    assert (await play.result("q-long"))["choice"] == f"{whole}拒绝"
+    assert sandbox.cards()[card["taskId"]]["closedAs"] == card["buttons"][1]

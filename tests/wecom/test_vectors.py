@@ -26,6 +26,7 @@ MEANING = {
     "del_follow_user": ("friend.removed", {"by": "customer"}),
     "by_transfer": ("customer.transferred", {"employeeId": "zhangsan"}),
     "transfer_fail": ("customer.transferFailed", {"reason": "customer_refused"}),
+    "msg_audit_approved": ("customer.consented", {"employeeId": "zhangsan"}),
     "edit_external_contact": ("customer.updated", {"employeeId": "zhangsan"}),
     "customer_start_chat": ("customer.replied", {"via": "acquisition"}),
     "dismiss": ("group.dismissed", {"groupId": "CHAT_ID"}),

@@ -67,10 +67,11 @@ class BaseControls:
         """Any callback; the usual header is filled in. `times` 2 repeats it, and 0 loses it."""
         header = {"ToUserName": self.company.corp_id, "FromUserName": "sys", "CreateTime": now_ms() // SECOND}
         fields, status = header | {"MsgType": "event"} | fields, 0
+        from_the_app = not (self.company.rules.address_book and fields.get("Event") == "change_contact")
         if url := self.callback_url:
             for _ in range(times):
                 sent = {"fields": fields, "at": now_ms()}
-                status = await self._sender.deliver(url, self.company.corp_id, fields)
+                status = await self._sender.deliver(url, self.company.corp_id, fields, from_the_app)
                 self.company.append("callbacks", sent | {"status": status, "doneAt": now_ms()})
         return status
 
