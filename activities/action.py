@@ -2,15 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from genjin.actions.contract import ArgumentsT, Contract
+from genjin.durations import HOUR
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
+from genjin.machine.state import Cause
+
+
+class RefusedAtTheGate(Exception):
+    """Raised by `Call.before_send`. An action lets it pass: the request was not sent."""
 
 
 async def _go_ahead() -> None:
@@ -28,6 +34,12 @@ class Call:
     """The event that started the instance. For a CRM job, an event with no data."""
     before_send: Callable[[], Awaitable[None]] = _go_ahead
     """To await with the connection in hand, just before each request. It raises if the gate now refuses."""
+    cause: Cause | None = None
+    """For an action that raises an event: what led to this step."""
+
+    def ungated(self) -> "Call":
+        """For requests that only read."""
+        return replace(self, before_send=_go_ahead)
 
     @property
     def settings(self) -> WorkspaceSettings:
@@ -42,6 +54,10 @@ class Action(ABC, Generic[ArgumentsT]):
     def repeatable(self, arguments: ArgumentsT, call: Call) -> bool:
         """Whether a second `perform` under the same key leaves one effect."""
         return False
+
+    def deadline(self, timeout: int) -> int:
+        """How long one attempt may take, given the step's `timeout`. Each call has a shorter deadline of its own."""
+        return HOUR
 
     async def prepare(self, arguments: ArgumentsT, call: Call) -> NotYet | None:
         """Do slow, harmless work (tokens, uploads, rate limits), so that the send follows the last check closely."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import structlog
@@ -10,24 +10,26 @@ from opentelemetry.trace import SpanKind
 from prometheus_client import Counter
 from pymongo.errors import PyMongoError
 
-from activities.action import Action, Call
+from activities.action import Action, Call, RefusedAtTheGate
 from activities.gate import Gate
-from activities.registry import actions
+from activities.registry import action_named
 from adapters import tracing
-from adapters.background import report
-from adapters.clock import now_ms
-from adapters.lanes import Lanes
-from adapters.mongo.connection import OUTAGE, Document
+from adapters.background import report, until_it_works
+from adapters.checkpoints import checkpoint
+from adapters.clock import monotonic_ms, now_ms, sleep
+from adapters.mongo.connection import OUTAGE
 from adapters.mongo.instances import Instances
-from adapters.mongo.ledger import LEASE_MS, Claim, Ledger
+from adapters.mongo.leases import LEASE
+from adapters.mongo.ledger import Claim, Ledger, LedgerEntry
+from adapters.mongo.record import Record
 from adapters.services import Service, Services
-from genjin.crm.jobs import JOB_EVENT, job_of
-from genjin.durations import SECOND
-from genjin.errors import ActionError, PermanentError, UnknownOutcome
+from genjin.crm.jobs import JOB_EVENT, job_arguments
+from genjin.durations import SECOND, format_duration
+from genjin.errors import ActionError, UnknownOutcome
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject
-from genjin.machine.outcomes import Accepted, Failed, NotYet, Outcome
-from genjin.machine.payloads import Look, News
+from genjin.machine.outcomes import Accepted, Failed, Held, NotYet, Outcome
+from genjin.machine.payloads import InboxQuery, News
 from genjin.machine.state import Effect
 from genjin.machine.trace import brief
 from genjin.times import format_time
@@ -38,31 +40,43 @@ ResultT = TypeVar("ResultT")
 
 _ATTEMPTS = Counter("genjin_attempts", "Attempts at actions by this worker", ["action", "outcome"])
 
-_OTHER_OWNER_POLL_S = 0.2
-# After an outage of the store no owner could renew. Those that are alive get this long to do so.
-_LAST_CHANCE_S = 2.5
-# An effect that takes this long is waiting for the far side, so it no longer counts against the lane's pace.
-_WAITING_ON_OTHERS_S = 0.25
+_WAIT_FOR_OTHER_OWNER = 200
+# During an outage of MongoDB no owner can renew its claim. Afterwards, those that are alive get this long to do so.
+_LAST_CHANCE = 2500
+# A check that is older than this when the request is about to be written is made again.
+_CHECK_LASTS = 100
 
 _NEVER_LEARNT = Failed(
     "unknown", "interrupted", "its worker stopped before the result was recorded, and reading back did not find it"
 )
 
 
-async def persist(operation: Callable[[], Awaitable[ResultT]]) -> ResultT:
-    """Outlast an outage of the store: giving up between claim and record would leave the outcome unknown."""
-    while True:
+async def through_outages(operation: Callable[[], Awaitable[ResultT]]) -> ResultT:
+    """Giving up between the claim and the record would leave the outcome unknown."""
+    return await until_it_works("store.unreachable", operation, on=OUTAGE)
+
+
+@dataclass(slots=True)
+class _LastCheck:
+    """Asks the gate before an attempt, and again before any request that does not follow that closely."""
+
+    ask: Callable[[], Awaitable[News | Held | None]]
+    refusal: News | Held | Exception | None = None
+    good_until: int = 0
+
+    async def run(self) -> None:
         try:
-            return await operation()
-        except OUTAGE as error:
-            report("store.unreachable", error)
-            await asyncio.sleep(0.25)
+            self.refusal = await through_outages(self.ask)
+        except Exception as error:
+            self.refusal = error
+        self.good_until = monotonic_ms() + _CHECK_LASTS
 
-
-def action_named(name: str) -> Action[Any]:
-    if action := actions().get(name):
-        return action
-    raise PermanentError("unknown_action", f"this worker has no action {name}: install the package that provides it")
+    async def before_send(self) -> None:
+        if monotonic_ms() > self.good_until:
+            await self.run()
+        if self.refusal:
+            raise RefusedAtTheGate
+        self.good_until = 0
 
 
 class Effects(Service):
@@ -71,47 +85,65 @@ class Effects(Service):
         self._ledger = services.get(Ledger)
         self._gate = services.get(Gate)
         self._instances = services.get(Instances)
-        self._lanes = services.get(Lanes)
 
-    def call(self, key: str, row: Document) -> Call:
-        trigger = self._instances.whole_trigger(row)
-        return Call(services=self._services, workspace=row["workspace"], instance=row["id"], key=key, trigger=trigger)
+    def call(self, key: str, record: Record, **more: Any) -> Call:
+        trigger = self._instances.whole_trigger(record)
+        return Call(
+            services=self._services, workspace=record.workspace, instance=record.id, key=key, trigger=trigger, **more
+        )
 
-    async def perform(self, effect: Effect, look: Look, row: Document) -> tuple[Outcome | News, bool]:
+    async def perform(self, effect: Effect, query: InboxQuery, record: Record) -> tuple[Outcome | News, bool]:
         """The outcome, or the news that stopped it; and whether the gate ran, or the ledger already knew."""
-        call = self.call(effect.key, row)
-        arguments, repeatable, obstacle = await self._prepare(effect, call)
-        claim = Claim(effect=effect, workspace=call.workspace, repeatable=repeatable)
-        if recorded := await self._claim(claim, call):
+        return await self.perform_unless(lambda: self._gate.check(effect, query, record), effect, record)
+
+    async def perform_unless(
+        self, refusal: Callable[[], Awaitable[News | Held | None]], effect: Effect, record: Record
+    ) -> tuple[Outcome | News, bool]:
+        check = _LastCheck(refusal)
+        call = self.call(effect.key, record, before_send=check.before_send, cause=effect.cause)
+        if known := self._ledger.just_accepted(effect.key):
+            return _done_earlier(*known, call), False
+        arguments, repeatable, obstacle = await self._prepare(effect, call.ungated())
+        claim = Claim(effect=effect, workspace=record.workspace, repeatable=repeatable)
+        if recorded := await self.claim(claim, call):
             return recorded, False
-        renewing = asyncio.create_task(self._keep(claim))
+        renewing = asyncio.create_task(self._keep_renewing(claim))
         try:
-            stopped = await persist(lambda: self._gate.check(effect, look, row, call.trigger))
-            result = stopped or obstacle or await self._observed(claim, arguments, call, row)
-            outcome = None if isinstance(result, News) else result
-            if not isinstance(result, Accepted) and not (isinstance(result, Failed) and result.kind == "unknown"):
-                await persist(lambda: self._gate.not_sent(effect, row, call.trigger))
-            await persist(
-                lambda: self._ledger.record(effect.key, claim.owner, outcome, timeout=effect.timeout, claim=claim)
-            )
+            checkpoint("claimed", record.customer)
+            await check.run()
+            checkpoint("checked", record.customer)
+            outcome = None if check.refusal else obstacle or await self._observed(claim, arguments, call, record)
+            await self._record(claim, outcome, record)
         finally:
             renewing.cancel()
-        if isinstance(result, Accepted) and result.outstanding:
-            await persist(lambda: self.withdraw_if_ended(effect.key))
-        return result, True
+        if outcome:
+            return outcome, True
+        if isinstance(check.refusal, Exception):
+            raise check.refusal
+        assert check.refusal
+        return check.refusal, True
 
-    async def withdraw_if_ended(self, key: str) -> None:
+    async def _record(self, claim: Claim, outcome: Outcome | None, record: Record) -> None:
+        may_have_gone = isinstance(outcome, Accepted) or (isinstance(outcome, Failed) and outcome.kind == "unknown")
+        if not may_have_gone:
+            await through_outages(lambda: self._gate.not_sent(claim.effect, record))
+        await through_outages(lambda: self._ledger.record(claim, outcome))
+        if isinstance(outcome, Accepted) and outcome.outstanding:
+            await through_outages(lambda: self.withdraw_if_closed(claim.effect.key))
+        checkpoint("recorded", record.customer)
+
+    async def withdraw_if_closed(self, key: str) -> None:
         """A workflow that was terminated during the send will not withdraw it, so the reconciler must."""
-        row = await self._instances.standing(ref_of(key))
-        if row is None or not row.get("open"):
-            await self._ledger.withdraw_at({"_id": key}, now_ms())
+        record = await self._instances.status(ref_of(key))
+        if record is None or not record.open:
+            await self._ledger.withdraw_at(key, now_ms())
 
     async def _prepare(self, effect: Effect, call: Call) -> tuple[Any, bool, Failed | NotYet | None]:
         """What goes wrong here counts only after the claim, since the ledger may have an earlier result."""
         arguments, repeatable = None, False
         try:
             action = action_named(effect.action)
-            arguments = action.contract.read(self._arguments(effect.action, effect.arguments, call), call.trigger.data)
+            arguments = _read_arguments(action, effect.arguments, call)
             repeatable = action.repeatable(arguments, call)
             return arguments, repeatable, await action.prepare(arguments, call)
         except ActionError as error:
@@ -121,80 +153,106 @@ class Effects(Service):
         except Exception as error:
             return arguments, repeatable, _crashed(effect.action, error, may_repeat=True)
 
-    def _arguments(self, action: str, given: JsonObject, call: Call) -> JsonObject:
-        is_the_job = call.trigger.type == JOB_EVENT and action == call.trigger.data["type"]
-        return job_of(call.trigger).arguments if is_the_job else given
-
-    async def _claim(self, claim: Claim, call: Call) -> Outcome | None:
+    async def claim(self, claim: Claim, call: Call) -> Outcome | None:
         """None once the claim is ours; otherwise what came of somebody else's."""
-        key, abandoned_by = claim.effect.key, None
-        while not await persist(lambda: self._ledger.claim(claim, abandoned_by=abandoned_by)):  # noqa: B023
-            entry = await self._ledger.get(key)
-            if entry is None or entry["state"] == "released":
+        abandoned_by = None
+        while not await through_outages(lambda: self._ledger.claim(claim, abandoned_by=abandoned_by)):  # noqa: B023
+            entry = await self._ledger.get(claim.effect.key)
+            if entry is None or entry.state == "released":
                 continue
-            if entry["state"] != "claimed":
-                if entry["state"] != "failed" or entry["serial"] >= claim.effect.serial:
-                    return _done_earlier(self._ledger.outcome(entry), entry["claimedAt"], call)
-            elif entry["leaseUntil"] > now_ms():
-                await asyncio.sleep(_OTHER_OWNER_POLL_S)
-            elif entry["repeatable"]:
-                abandoned_by = entry["owner"]
+            if entry.state != "claimed":
+                if entry.state != "failed" or entry.serial >= claim.effect.serial:
+                    return _done_earlier(self._ledger.open(entry.outcome), entry.claimed_at, call)
+            elif (entry.lease_until or 0) > now_ms():
+                await sleep(_WAIT_FOR_OTHER_OWNER)
+            elif entry.repeatable:
+                abandoned_by = entry.owner
             else:
                 await self.settle_abandoned(entry, call)
         return None
 
-    async def settle_abandoned(self, entry: Document, call: Call) -> None:
+    async def settle_abandoned(self, entry: LedgerEntry, call: Call) -> None:
         """Its owner may have sent it, or may wake up and send it, so it is never taken over."""
-        await asyncio.sleep(_LAST_CHANCE_S)
-        if await self._ledger.get(entry["_id"]) == entry:
-            found = await self.recover(entry, call)
-            await self._ledger.record(entry["_id"], entry["owner"], found or _NEVER_LEARNT, timeout=entry["timeout"])
+        await sleep(_LAST_CHANCE)
+        if await self._ledger.get(entry.key) != entry:
+            return
+        found = await self.search(entry.action, self._ledger.arguments(entry), call, entry.claimed_at)
+        await self._ledger.record_for_owner(entry, found or _NEVER_LEARNT)
 
-    async def recover(self, entry: Document, call: Call) -> Accepted | None:
+    async def search(self, name: str, given: JsonObject, call: Call, claimed_at: int) -> Accepted | None:
+        """Ask the far side for an effect whose result genjin does not have."""
         try:
-            action = action_named(entry["action"])
-            given = self._arguments(entry["action"], self._ledger.arguments(entry), call)
-            return await action.recover(action.contract.read(given, call.trigger.data), call, entry["claimedAt"])
+            action = action_named(name)
+            arguments = _read_arguments(action, given, call)
         except ActionError:
             return None
+        return await _recover(action, arguments, call, claimed_at)
 
-    async def _keep(self, claim: Claim) -> None:
+    async def _keep_renewing(self, claim: Claim) -> None:
         while True:
-            await asyncio.sleep(LEASE_MS / 4000)
-            await persist(lambda: self._ledger.renew(claim))
+            await sleep(LEASE / 4)
+            await through_outages(lambda: self._ledger.renew(claim))
 
-    async def _observed(self, claim: Claim, arguments: Any, call: Call, row: Document) -> Outcome:
+    async def _observed(self, claim: Claim, arguments: Any, call: Call, record: Record) -> Outcome | None:
         effect = claim.effect
         where = {"instance": call.instance, "step": effect.step, "attempt": str(effect.attempt)}
-        with tracing.span(effect.action, SpanKind.CLIENT, row.get("traceparent"), **where) as span:
-            outcome = await self._attempt(claim, arguments, call)
+        with tracing.span(effect.action, SpanKind.CLIENT, record.traceparent, **where) as span:
+            outcome = await _attempt(claim, arguments, call)
             if isinstance(outcome, Failed):
                 tracing.mark_failed(span, outcome.code)
                 log.info("action.failed", action=effect.action, kind=outcome.kind, code=outcome.code, **where)
         kind = outcome.kind if isinstance(outcome, Failed) else "accepted" if isinstance(outcome, Accepted) else "waits"
         _ATTEMPTS.labels(effect.action, kind).inc()
+        checkpoint("sent", record.customer)
         return outcome
 
-    async def _attempt(self, claim: Claim, arguments: Any, call: Call) -> Outcome:
-        action, began = action_named(claim.effect.action), now_ms()
-        waiting = asyncio.get_running_loop().call_later(_WAITING_ON_OTHERS_S, self._lanes.leave, ref_of(call.key))
-        try:
-            if claim.repeatable:
-                return await persist(lambda: action.perform(arguments, call))
-            return await action.perform(arguments, call)
-        except UnknownOutcome as error:
-            if claim.repeatable:
-                return Failed("retryable", error.code, error.message)
-            try:
-                return await action.recover(arguments, call, began) or Failed.of(error)
-            except (ActionError, PyMongoError):
-                return Failed.of(error)
-        except ActionError as error:
-            return Failed.of(error)
-        except Exception as error:
-            return _crashed(claim.effect.action, error, may_repeat=claim.repeatable)
-        finally:
-            waiting.cancel()
+
+async def _attempt(claim: Claim, arguments: Any, call: Call) -> Outcome | None:
+    """None if the gate refused a request at the last moment."""
+    action, began = action_named(claim.effect.action), now_ms()
+
+    def perform() -> Awaitable[Outcome]:
+        return action.perform(arguments, call)
+
+    try:
+        attempt = through_outages(perform) if claim.repeatable else perform()
+        return await _within(action.deadline(claim.effect.timeout), attempt, claim.effect.action)
+    except RefusedAtTheGate:
+        return None
+    except UnknownOutcome as error:
+        if claim.repeatable:
+            return Failed("retryable", error.code, error.message)
+        return await _recover(action, arguments, call, began) or Failed.of(error)
+    except ActionError as error:
+        return Failed.of(error)
+    except Exception as error:
+        return _crashed(claim.effect.action, error, may_repeat=claim.repeatable)
+
+
+async def _within(deadline: int, attempt: Awaitable[Outcome], action: str) -> Outcome:
+    """A custom action may ignore being cancelled, so it is left behind rather than waited for."""
+    task = asyncio.ensure_future(attempt)
+    try:
+        if (await asyncio.wait([task], timeout=deadline / SECOND))[0]:
+            return task.result()
+    finally:
+        task.cancel()
+    raise UnknownOutcome("timeout", f"{action} did not return within {format_duration(deadline)}")
+
+
+async def _recover(action: Action[Any], arguments: Any, call: Call, claimed_at: int) -> Accepted | None:
+    """The search only reads, so the gate has no say in it."""
+    try:
+        return await action.recover(arguments, call.ungated(), claimed_at)
+    except (ActionError, PyMongoError):
+        return None
+
+
+def _read_arguments(action: Action[Any], given: JsonObject, call: Call) -> Any:
+    is_the_job = call.trigger.type == JOB_EVENT and action.contract.name == call.trigger.data["type"]
+    return action.contract.read(
+        job_arguments(call.trigger, call.services.settings.crm.message_keys) if is_the_job else given, call.trigger.data
+    )
 
 
 def _done_earlier(outcome: Outcome, claimed_at: int, call: Call) -> Outcome:

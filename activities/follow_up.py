@@ -1,21 +1,22 @@
 """Reads back and withdraws what was accepted. The receipts are the ledger's, since history can forget an effect."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import stamina
+
 from activities.action import Action, Call
-from activities.effects import action_named
+from activities.registry import action_named
 from adapters.background import report
 from adapters.clock import now_ms
 from adapters.mongo.ledger import Ledger
 from adapters.services import Service, Services
 from genjin.durations import HOUR, SECOND
-from genjin.errors import ActionError
+from genjin.errors import ActionError, RetryableError
 from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Unsettled, Withdrawn
 
-_WITHDRAWAL_GAPS_S = (0.5, 2)
+_PATIENTLY = stamina.AsyncRetryingCaller(attempts=3, wait_initial=0.5, wait_jitter=0.5).on(RetryableError)
 _SOONEST_AGAIN, _LATEST_AGAIN = 10 * SECOND, 6 * HOUR
 
 
@@ -33,33 +34,29 @@ class FollowUp(Service):
 
     async def withdraw(self, call: Call, answer: str | None = None) -> Outcome:
         """What cannot be withdrawn now stays in the ledger, for the reconciler."""
-        for gap in (*_WITHDRAWAL_GAPS_S, None):
-            outcome = await self._ask(call, lambda action, receipt: action.withdraw(receipt, call, answer))
-            if gap is None or not isinstance(outcome, Failed) or outcome.kind == "permanent":
-                break
-            await asyncio.sleep(gap)
+        outcome = await self._ask(call, lambda action, receipt: _PATIENTLY(action.withdraw, receipt, call, answer))
         if isinstance(outcome, Confirmed | Withdrawn):
             await self._ledger.conclude(call.key, outcome)
             return outcome
         if entry := await self._ledger.get(call.key):
-            gap_ms = min(max((now_ms() - entry["claimedAt"]) // 100, _SOONEST_AGAIN), _LATEST_AGAIN)
-            await self._ledger.withdraw_at({"_id": call.key}, now_ms() + gap_ms)
+            gap = min(max((now_ms() - entry.claimed_at) // 100, _SOONEST_AGAIN), _LATEST_AGAIN)
+            await self._ledger.withdraw_at(call.key, now_ms() + gap)
         if not isinstance(outcome, Failed):
             return outcome
         return Failed("retryable", outcome.code, f"not withdrawn so far, and genjin keeps trying: {outcome.message}")
 
     async def _ask(self, call: Call, ask: Callable[[Action[Any], JsonObject], Awaitable[Outcome]]) -> Outcome:
         entry = await self._ledger.get(call.key)
-        if entry is None or entry["state"] != "accepted":
+        if entry is None or entry.state != "accepted":
             return Unsettled()
-        if "final" in entry:
-            return self._ledger.outcome(entry, "final")
-        accepted = self._ledger.outcome(entry)
+        if entry.final:
+            return self._ledger.open(entry.final)
+        accepted = self._ledger.open(entry.outcome)
         assert isinstance(accepted, Accepted)
         try:
-            return await ask(action_named(entry["action"]), accepted.receipt or {})
+            return await ask(action_named(entry.action), accepted.receipt or {})
         except ActionError as error:
             return Failed.of(error)
         except Exception as error:
-            report("action.crashed", error, action=entry["action"])
-            return Failed("retryable", "crashed", f"{entry['action']} raised {type(error).__name__}")
+            report("action.crashed", error, action=entry.action)
+            return Failed("retryable", "crashed", f"{entry.action} raised {type(error).__name__}")

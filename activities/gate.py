@@ -1,86 +1,108 @@
-"""The last check before an effect, read from MongoDB and never from the workflow's memory."""
+"""The last check before an effect. It reads MongoDB, never the workflow's memory; `genjin.machine.gate` decides."""
 
 import asyncio
 
 from adapters.clock import now_ms
-from adapters.mongo.caps import Caps
+from adapters.mongo.caps import Allowance, Caps
 from adapters.mongo.catalog import Catalog
-from adapters.mongo.connection import Document
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
+from adapters.mongo.record import Record
 from adapters.services import Service, Services
-from genjin.events import Event, key_text
-from genjin.jsondata import JsonObject
-from genjin.language.holds import is_customer_message
+from genjin.errors import Unavailable
+from genjin.language.holds import MessageCap
+from genjin.machine import gate
 from genjin.machine.outcomes import Held
-from genjin.machine.payloads import Look, News
-from genjin.machine.state import Effect, Status
+from genjin.machine.payloads import InboxQuery, News
+from genjin.machine.state import Cursor, Effect, Status
 from genjin.routing import superseded_by
-from genjin.steps.action import PAUSED
-
-GONE: tuple[Status, str] = ("cancelled", "its record is gone")
 
 
-def capped_customer(effect: Effect, trigger: JsonObject) -> str | None:
-    if not is_customer_message(effect.action, effect.arguments) or effect.arguments.get("groupId"):
-        return None
-    return key_text((trigger | effect.arguments).get("customerId"))
+class RecordMissing(Unavailable):
+    """The workflow waits, and sends nothing, until its record is back."""
+
+    def __init__(self) -> None:
+        super().__init__("MongoDB has no record of this workflow. If it was restored, run `genjin recover`")
 
 
 class Gate(Service):
     def __init__(self, services: Services) -> None:
-        self._settings = services.settings
+        self._services = services
         self._instances = services.get(Instances)
         self._inbox = services.get(Inbox)
         self._catalog = services.get(Catalog)
         self._locks = services.get(Locks)
         self._caps = services.get(Caps)
 
-    async def check(self, effect: Effect, look: Look, row: Document, trigger: Event) -> News | Held | None:
-        """None lets the effect through. Holds come first, so that the inbox is read as late as it can be."""
-        hold = await self._hold(effect, row, trigger)
-        if row["kind"] == "job":
-            news, paused = (await self.news(look))[0], False
-        else:
-            (news, _), live = await asyncio.gather(self.news(look), self._catalog.of(row["workspace"]))
-            paused = live.is_paused(row["flow"])
-        if news.stop or news.events:
-            return news
-        return Held(PAUSED) if paused else hold
+    async def check(self, effect: Effect, query: InboxQuery, record: Record) -> News | Held | None:
+        """None lets the effect through. News must be taken in first, and may change what the instance wants."""
+        cap, customer = self._cap_on(effect, record)
+        while True:
+            allowance = await self._caps.read(record.workspace, customer, effect.key, cap) if cap and customer else None
+            (news, _), paused = await asyncio.gather(self.news(query), self._is_paused(record))
+            if news.stop or news.events:
+                return news
+            if held := gate.hold(effect, _facts(record, paused, cap, allowance)):
+                return held
+            if allowance is None or allowance.has_place:
+                return None
+            # The check is then made again, so that the inbox is the last thing read before the send.
+            await self._caps.reserve(allowance)
 
-    async def news(self, look: Look) -> tuple[News, int]:
-        """The events that the instance has not consumed, whether it was ended from outside, and its row's revision."""
-        if look.subscription is None:
-            stop, revision = await self.standing(look.ref)
+    async def check_without_workflow(self, effect: Effect, ref: str) -> News | Held | None:
+        """For a message that follows a step which is long past. An instance that completed meanwhile may still send it.
+
+        No workflow will take in the events here, so any that a void rule names refuses the message.
+        """
+        record = await self._instances.get(ref)
+        if record is None:
+            raise RecordMissing
+        if record.status not in ("running", "completed"):
+            return News(stop=(record.status, record.reason or ""))
+        definition, state = await self._catalog.pinned(record), record.state()
+        voiding = {kind for flow in definition.flows.values() for rule in flow.void_rules for kind in rule.on or ()}
+        if subscription := record.subscription(definition):
+            events, more = await self._inbox.unconsumed(subscription, state.cursor if state else Cursor())
+            if more or any(event.type in voiding for event in events):
+                return News(events=events, more=more)
+        return gate.hold(effect, _facts(record, await self._is_paused(record), None, None))
+
+    async def news(self, query: InboxQuery) -> tuple[News, int]:
+        """The events that the instance has not consumed, whether it was ended, and its record's revision."""
+        if query.subscription is None:
+            stop, revision = await self.ending(query.ref)
             return News(stop=stop), revision
         (stop, revision), (events, more) = await asyncio.gather(
-            self.standing(look.ref), self._inbox.unconsumed(look.subscription, look.cursor)
+            self.ending(query.ref), self._inbox.unconsumed(query.subscription, query.cursor)
         )
         return News(events=events, more=more, stop=stop), revision
 
-    async def standing(self, ref: str) -> tuple[tuple[Status, str] | None, int]:
-        row = await self._instances.standing(ref)
-        if row is None:
-            return GONE, 0
-        if row["status"] != "running":
-            return (row["status"], row["reason"]), row["revision"]
-        if "lock" in row and (lock := await self._locks.get(row["lock"])) and lock["holder"] != ref:
-            return ("superseded", superseded_by(lock["instance"])), row["revision"]
-        return None, row["revision"]
+    async def ending(self, ref: str) -> tuple[tuple[Status, str] | None, int]:
+        """The status and reason with which the instance has ended, if it has; and its record's revision."""
+        record = await self._instances.status(ref)
+        if record is None:
+            raise RecordMissing
+        if record.status != "running":
+            return (record.status, record.reason or ""), record.revision
+        if record.lock and (lock := await self._locks.get(record.lock)) and lock.holder != ref:
+            return ("superseded", superseded_by(lock.instance)), record.revision
+        return None, record.revision
 
-    async def _hold(self, effect: Effect, row: Document, trigger: Event) -> Held | None:
-        if not is_customer_message(effect.action, effect.arguments):
-            return None
-        now = now_ms()
-        if effect.window and (opens_at := effect.window.opens_at(now, row["zone"])) > now:
-            return Held("sendWindow", opens_at)
-        cap, customer = self._settings.workspace(row["workspace"]).message_cap, capped_customer(effect, trigger.data)
-        if cap and customer and (free_at := await self._caps.reserve(row["workspace"], customer, effect.key, cap)):
-            return Held("message_cap", free_at)
-        return None
+    async def not_sent(self, effect: Effect, record: Record) -> None:
+        """Give back the place that the effect took under the cap."""
+        if customer := self._cap_on(effect, record)[1]:
+            await self._caps.give_back(record.workspace, customer, effect.key)
 
-    async def not_sent(self, effect: Effect, row: Document, trigger: Event) -> None:
-        customer = capped_customer(effect, trigger.data)
-        if customer and self._settings.workspace(row["workspace"]).message_cap:
-            await self._caps.give_back(row["workspace"], customer, effect.key)
+    def _cap_on(self, effect: Effect, record: Record) -> tuple[MessageCap | None, str | None]:
+        cap = self._services.settings.workspace(record.workspace).message_cap
+        customer = gate.capped_customer(effect, record.trigger.data) if cap else None
+        return (cap, customer) if customer else (None, None)
+
+    async def _is_paused(self, record: Record) -> bool:
+        return record.kind == "flow" and (await self._catalog.of(record.workspace)).is_paused(record.flow)
+
+
+def _facts(record: Record, paused: bool, cap: MessageCap | None, allowance: Allowance | None) -> gate.Facts:
+    recent = list(allowance.others.values()) if allowance else []
+    return gate.Facts(now=now_ms(), zone=record.zone, paused=paused, cap=cap, recent_sends=recent)

@@ -10,9 +10,12 @@ from activities.action import Action, Call
 from genjin import limits
 from genjin.actions.custom import ActionCall
 from genjin.actions.plugins import Plugin, plugins
+from genjin.durations import MINUTE
 from genjin.errors import PermanentError
 from genjin.jsondata import require_plain, to_bytes
 from genjin.machine.outcomes import Accepted
+
+_LONGEST_ATTEMPT = 10 * MINUTE
 
 
 class PluginAction(Action[BaseModel]):
@@ -22,6 +25,9 @@ class PluginAction(Action[BaseModel]):
 
     def repeatable(self, arguments: BaseModel, call: Call) -> bool:
         return self._plugin.repeatable
+
+    def deadline(self, timeout: int) -> int:
+        return min(timeout, _LONGEST_ATTEMPT)
 
     async def perform(self, arguments: BaseModel, call: Call) -> Accepted:
         context = ActionCall(

@@ -19,7 +19,7 @@ _MOST_WAITS = 2000
 
 
 def api_of(call: Call) -> Api:
-    return Api(call.services, call.workspace)
+    return Api(call.services, call.workspace, before_send=call.before_send)
 
 
 class WeComAction(Action[ArgumentsT]):

@@ -1,17 +1,24 @@
-"""Tasks that outlive the call that began them, and loops that outlive an outage."""
+"""Tasks that outlive the call that began them, and work that outlives an outage."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NoReturn, TypeVar
 
+import stamina
 import structlog
 from pymongo.errors import PyMongoError
 
+from adapters.clock import sleep
+from genjin.durations import SECOND
 from genjin.errors import GenjinError
 
 log = structlog.get_logger()
 
+ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
+
+# stamina would log each failed call's arguments and error, which may hold secrets. Callers report failures themselves.
+stamina.instrumentation.set_on_retry_hooks([])
 
 
 class Tasks:
@@ -24,10 +31,10 @@ class Tasks:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def finish(self, grace: float = 0) -> None:
-        """Give the tasks `grace` seconds, and cancel what is left."""
+    async def finish(self, grace: int = 0) -> None:
+        """Give the tasks that long to end, and cancel what is left."""
         if self._tasks and grace:
-            await asyncio.wait(self._tasks, timeout=grace)
+            await asyncio.wait(self._tasks, timeout=grace / SECOND)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -36,16 +43,44 @@ class Tasks:
 def report(name: str, error: BaseException, **details: object) -> None:
     """An outage is one line; anything else is a bug, and gets its traceback."""
     if isinstance(error, PyMongoError | GenjinError):
-        log.warning(name, error=type(error).__name__, cause=str(error)[:200], **details)
+        log.warning(name, error=type(error).__name__, cause=str(error)[:300], **details)
     else:
         log.error(name, exc_info=error, **details)
 
 
-async def forever(name: str, step: Callable[[], Awaitable[object]], *, pause: float = 0) -> NoReturn:
+async def until_it_works(
+    name: str,
+    step: Callable[[], Awaitable[ResultT]],
+    *,
+    on: type[Exception] | tuple[type[Exception], ...] = Exception,
+) -> ResultT:
+    """Try again for as long as it fails with one of those errors. Each failure is logged as `name`."""
+    try:
+        # Nearly every first try works, and setting up the retries would cost more than many a step does.
+        return await step()
+    except on as error:
+        report(name, error)
+    async for attempt in stamina.retry_context(on, attempts=None, timeout=None, wait_max=1.5, wait_jitter=0.5):
+        with attempt:
+            try:
+                return await step()
+            except on as error:
+                report(name, error)
+                raise
+    raise AssertionError("the retries have no limit")
+
+
+async def forever(name: str, step: Callable[[], Awaitable[object]], *, pause: int = 0) -> NoReturn:
     while True:
-        try:
-            await step()
-        except Exception as error:
-            report(f"{name}.failed", error)
-            await asyncio.sleep(0.5)
-        await asyncio.sleep(pause)
+        await until_it_works(f"{name}.failed", step)
+        await sleep(pause)
+
+
+async def for_each(items: Iterable[ItemT], work: Callable[[ItemT], Awaitable[object]], *, at_once: int) -> None:
+    pending = iter(items)
+
+    async def work_through() -> None:
+        for item in pending:
+            await work(item)
+
+    await asyncio.gather(*(work_through() for _ in range(at_once)))

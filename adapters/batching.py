@@ -1,29 +1,47 @@
 """Group commit: calls that arrive while one round trip is under way share the next."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Generic, TypeVar
 
-from adapters.services import Service
+from adapters.clock import monotonic_ms, sleep
+from adapters.services import Service, Services
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
 _LARGEST_BATCH = 500
+_CROWDED = 24
+_TICK = 30
 
 
 class Tick(Service):
     """When the process is crowded, round trips wait for a common tick, so that each carries more.
 
-    The wait is small beside the queueing that there is then anyway. When it is quiet, there is none.
+    The wait is small beside the queueing that there is then anyway. When the process is quiet, there is none.
     """
 
-    seconds = 0.0
+    def __init__(self, services: Services) -> None:
+        self.crowd = 0
+        """How many pieces of work are under way. Whoever begins one counts it here."""
+        self._round_trips: dict[object, int] = {}
 
     async def wait(self) -> None:
-        if self.seconds:
-            await asyncio.sleep(self.seconds - time.monotonic() % self.seconds)
+        if self.crowd >= _CROWDED:
+            await sleep(_TICK - monotonic_ms() % _TICK)
+
+    @contextmanager
+    def round_trip(self, batcher: object) -> Iterator[None]:
+        self._round_trips[batcher] = monotonic_ms()
+        try:
+            yield
+        finally:
+            del self._round_trips[batcher]
+
+    def longest_round_trip(self) -> int:
+        """For how long the oldest one that is under way has had no answer."""
+        return monotonic_ms() - min(self._round_trips.values(), default=monotonic_ms())
 
 
 class Batcher(Generic[ItemT, ResultT]):
@@ -55,7 +73,8 @@ class Batcher(Generic[ItemT, ResultT]):
                     await self._tick.wait()
                 batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
                 try:
-                    results = await self._serve([item for item, _ in batch])
+                    with self._tick.round_trip(self) if self._tick else nullcontext():
+                        results = await self._serve([item for item, _ in batch])
                 except Exception as error:
                     results = [error] * len(batch)
                 for (_, answer), result in zip(batch, results, strict=True):

@@ -1,36 +1,67 @@
 """The Temporal client, from Temporal's standard variables."""
 
 import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from temporalio.api.enums.v1 import IndexedValueType
+import stamina
+from temporalio.api.common.v1 import WorkflowExecution as ExecutionId
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
-from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest, DescribeNamespaceRequest
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription, WorkflowHistoryEventFilterType
+from temporalio.common import SearchAttributeKey
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from adapters.batching import Batcher
 from adapters.converter import DATA_CONVERTER
+from adapters.lanes import LANES, Lane
 from adapters.services import Service, Services
-from genjin.errors import Unavailable
-from genjin.machine.payloads import SEARCH_KEYWORDS, SEARCH_VERSION, WAKE_SIGNAL
+from genjin.errors import Conflict, Unavailable
+from genjin.machine.payloads import FLOW_WORKFLOW, JOB_WORKFLOW, WAKE_SIGNAL
 
 RPC_TIMEOUT = timedelta(seconds=5)
-_PING_TIMEOUT = timedelta(seconds=2)
-_SEARCHABLE_TRIES = 50
+OUR_WORKFLOWS = f"WorkflowType IN ('{FLOW_WORKFLOW}', '{JOB_WORKFLOW}')"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Namespace:
+    name: str
+    id: str
+    starts_eagerly: bool
+    reports_problems: bool
 
 
 def unavailable(error: Exception) -> Unavailable:
     return Unavailable(f"Temporal does not answer: {str(error)[:200]}")
 
 
+@contextmanager
+def _calling(*, ignore: tuple[RPCStatusCode, ...] = ()) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        # A missing namespace has the same code as a missing workflow.
+        if error.status not in ignore or (error.status == RPCStatusCode.NOT_FOUND and _is_about_namespace(error)):
+            raise unavailable(error) from None
+
+
+def _is_about_namespace(error: RPCError) -> bool:
+    return error.message.lower().startswith("namespace")
+
+
 class Temporal(Service):
     def __init__(self, services: Services) -> None:
         self._address = services.settings.temporal_address
         self._namespace = services.settings.temporal_namespace
+        self._task_queue_prefix = services.settings.task_queue
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
-        self._pings: Batcher[None, None] = Batcher(self._ping)
+
+    def task_queue(self, lane: Lane) -> str:
+        return f"{self._task_queue_prefix}-{lane}"
 
     async def client(self) -> Client:
         if self._client is None:
@@ -47,65 +78,85 @@ class Temporal(Service):
         except RuntimeError as error:
             raise unavailable(error) from None
 
-    async def ping(self) -> None:
-        await self._pings.submit(None)
-
-    async def _ping(self, callers: list[None]) -> list[None]:
-        try:
-            serving = await (await self.client()).service_client.check_health(timeout=_PING_TIMEOUT)
-        except RPCError as error:
-            raise unavailable(error) from None
-        if not serving:
-            raise Unavailable("Temporal is not serving yet")
-        return callers
+    async def namespace(self) -> Namespace:
+        """Also the check of Temporal's health: a key that is scoped to one namespace may not call `CheckHealth`."""
+        client = await self.client()
+        with _calling():
+            request = DescribeNamespaceRequest(namespace=client.namespace)
+            info = (await client.workflow_service.describe_namespace(request, timeout=RPC_TIMEOUT)).namespace_info
+        return Namespace(
+            name=info.name,
+            id=info.id,
+            starts_eagerly=info.capabilities.eager_workflow_start,
+            reports_problems=info.capabilities.reported_problems_search_attribute,
+        )
 
     async def wake(self, workflow_id: str, why: str) -> bool:
-        """Tell an instance to read the store. False if no run is open."""
+        """Tell an instance to read its inbox. False if no run is open."""
         handle = (await self.client()).get_workflow_handle(workflow_id)
-        try:
+        with _calling(ignore=(RPCStatusCode.NOT_FOUND,)):
             await handle.signal(WAKE_SIGNAL, why, rpc_timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise unavailable(error) from None
-            return False
-        return True
+            return True
+        return False
 
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         """The latest run, if Temporal has one."""
-        try:
+        with _calling(ignore=(RPCStatusCode.NOT_FOUND,)):
             return await (await self.client()).get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND or "namespace" in error.message.lower():
-                raise unavailable(error) from None
-            return None
+        return None
 
-    async def register_search_attributes(self) -> None:
+    async def runs(self, query: str, *, limit: int | None = None) -> AsyncIterator[WorkflowExecution]:
+        """This deployment's instances and jobs. Temporal's search lags a little behind its state."""
+        queues = ", ".join(f"'{self.task_queue(lane)}'" for lane in LANES)
+        whole = f"{OUR_WORKFLOWS} AND TaskQueue IN ({queues}) AND ({query})"
+        with _calling():
+            async for run in (await self.client()).list_workflows(whole, limit=limit, rpc_timeout=RPC_TIMEOUT):
+                yield run
+
+    async def termination(self, run: WorkflowExecution) -> tuple[str, str]:
+        """Who terminated the run, and the reason that they gave."""
+        handle = (await self.client()).get_workflow_handle(run.id, run_id=run.run_id)
+        only_the_last = WorkflowHistoryEventFilterType.CLOSE_EVENT
+        with _calling():
+            last = await anext(handle.fetch_history_events(event_filter_type=only_the_last, rpc_timeout=RPC_TIMEOUT))
+        details = last.workflow_execution_terminated_event_attributes
+        return details.identity, details.reason
+
+    async def delete(self, run: WorkflowExecution) -> None:
         client = await self.client()
-        wanted = dict.fromkeys(SEARCH_KEYWORDS, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
-        wanted[SEARCH_VERSION] = IndexedValueType.INDEXED_VALUE_TYPE_INT
-        operator, namespace = client.operator_service, client.namespace
-        try:
-            known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
-            if missing := {name: kind for name, kind in wanted.items() if name not in known.custom_attributes}:
-                await operator.add_search_attributes(
-                    AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
-                )
-        except RPCError as error:
-            # A hosted namespace keeps the operator API to its admins, who add the attributes by hand.
-            if error.status not in (RPCStatusCode.ALREADY_EXISTS, RPCStatusCode.PERMISSION_DENIED):
-                raise unavailable(error) from None
-        await self._until_searchable(client, list(wanted))
+        which = ExecutionId(workflow_id=run.id, run_id=run.run_id)
+        with _calling(ignore=(RPCStatusCode.NOT_FOUND, RPCStatusCode.PERMISSION_DENIED)):
+            request = DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=which)
+            await client.workflow_service.delete_workflow_execution(request, timeout=RPC_TIMEOUT)
 
-    async def _until_searchable(self, client: Client, names: list[str]) -> None:
-        """Temporal takes a moment to learn of new attributes, and until then it refuses every start."""
-        query = " AND ".join(["WorkflowId = 'genjin-probe'", *(f"{name} IS NULL" for name in names)])
-        for tries_left in reversed(range(_SEARCHABLE_TRIES)):
-            try:
-                await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
-                return
-            except RPCError as error:
-                if error.status != RPCStatusCode.INVALID_ARGUMENT:
-                    raise unavailable(error) from None
-                if not tries_left:
-                    raise Unavailable(f"Temporal's namespace needs the search attributes {', '.join(names)}") from None
-            await asyncio.sleep(0.2)
+    async def missing_search_attributes(self, keys: Sequence[SearchAttributeKey[Any]]) -> list[SearchAttributeKey[Any]]:
+        """Raises `Conflict` if one has the wrong type, since every start would then fail."""
+        client = await self.client()
+        # A hosted namespace keeps the operator API to its admins, who add the attributes by hand.
+        with _calling(ignore=(RPCStatusCode.PERMISSION_DENIED,)):
+            request = ListSearchAttributesRequest(namespace=client.namespace)
+            known = (await client.operator_service.list_search_attributes(request)).custom_attributes
+            for key in keys:
+                if key.name in known and known[key.name] != int(key.indexed_value_type):
+                    kind = key.indexed_value_type.name.title().replace("_", "")
+                    raise Conflict(f"the search attribute {key.name} has the wrong type: make it again as {kind}")
+            return [key for key in keys if key.name not in known]
+        return []
+
+    async def register_search_attributes(self, keys: Sequence[SearchAttributeKey[Any]]) -> None:
+        client = await self.client()
+        if missing := await self.missing_search_attributes(keys):
+            with _calling(ignore=(RPCStatusCode.ALREADY_EXISTS, RPCStatusCode.PERMISSION_DENIED)):
+                types: dict[str, Any] = {key.name: int(key.indexed_value_type) for key in missing}
+                request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=types)
+                await client.operator_service.add_search_attributes(request)
+        # Temporal takes a moment to learn of new attributes, and until then it refuses every start.
+        patiently = stamina.AsyncRetryingCaller(attempts=None, timeout=10, wait_max=0.2, wait_jitter=0.05)
+        await patiently(Conflict, self.require_searchable, keys)
+
+    async def require_searchable(self, keys: Sequence[SearchAttributeKey[Any]]) -> None:
+        query = " AND ".join(["WorkflowId = 'genjin-probe'", *(f"{key.name} IS NULL" for key in keys)])
+        with _calling(ignore=(RPCStatusCode.INVALID_ARGUMENT,)):
+            await (await self.client()).count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+            return
+        raise Conflict(f"Temporal's namespace needs the search attributes {', '.join(key.name for key in keys)}")

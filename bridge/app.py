@@ -16,18 +16,19 @@ from adapters.background import report
 from adapters.services import Services
 from bridge import api, gateway, wecom
 from bridge.health import health_router
+from genjin.durations import MINUTE, SECOND
 from genjin.errors import Conflict, GenjinError, InvalidInput, NotFound, TooLarge
 from genjin.jsondata import JsonObject
 
-_STUCK_DELIVERY_S = 60
+_STUCK_DELIVERY = MINUTE
 _REFUSED = (GenjinError, PyMongoError, ClientDisconnect)
 _STATUS = ((TooLarge, 413), (InvalidInput, 400), (ClientDisconnect, 400), (NotFound, 404), (Conflict, 409))
 
 
 def make_app(services: Services, consumer: Consumer) -> ASGIApp:
     def queue_checks() -> JsonObject:
-        oldest = consumer.oldest_unsettled_s
-        return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY_S, "oldestUnsettledSeconds": round(oldest, 3)}
+        oldest = consumer.oldest_unsettled
+        return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY, "oldestUnsettledSeconds": oldest / SECOND}
 
     app = bare_app(gateway.router, api.router, health_router(services, queue_checks))
     app.state.services = services

@@ -1,6 +1,5 @@
 """For operators, on the bridge and on a worker's metrics port: `/healthz`, `/readyz` and `/metrics`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, Request
@@ -8,22 +7,27 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from pymongo.errors import PyMongoError
 from starlette.responses import JSONResponse, Response
 
+from adapters.clock import timeout
 from adapters.mongo.connection import Mongo
 from adapters.services import Services
-from adapters.temporal import Temporal
 from engine.reports.metrics import Metrics
+from engine.runtime.binding import BindingCheck
+from genjin.durations import SECOND
 from genjin.errors import GenjinError
 from genjin.jsondata import JsonObject
 
-_PATIENCE_S = 2
+_PATIENCE = 2 * SECOND
 
 
-async def _answers(ping: Awaitable[None]) -> bool:
+async def _problem_with(probe: Awaitable[object]) -> str | None:
     try:
-        await asyncio.wait_for(ping, _PATIENCE_S)
-    except (GenjinError, PyMongoError, TimeoutError):
-        return False
-    return True
+        async with timeout(_PATIENCE):
+            await probe
+    except GenjinError as error:
+        return str(error)
+    except (PyMongoError, TimeoutError):
+        return "MongoDB or Temporal does not answer, or refuses to write"
+    return None
 
 
 def health_router(services: Services, own_checks: Callable[[], JsonObject]) -> APIRouter:
@@ -36,10 +40,14 @@ def health_router(services: Services, own_checks: Callable[[], JsonObject]) -> A
 
     @router.get("/readyz")
     async def readyz(request: Request) -> JSONResponse:
-        checks: JsonObject = {"mongo": await _answers(services.get(Mongo).ping())}
+        problems = {"mongo": await _problem_with(services.get(Mongo).require_writable())}
         # A load balancer must keep sending callbacks while Temporal or RabbitMQ is away.
-        if request.query_params.get("for") != "events":
-            checks |= {"temporal": await _answers(services.get(Temporal).ping())} | own_checks()
+        if is_whole := request.query_params.get("for") != "events":
+            problems["temporal"] = await _problem_with(services.get(BindingCheck).verify_namespace())
+        checks: JsonObject = {name: problem is None for name, problem in problems.items()}
+        checks |= own_checks() if is_whole else {}
+        if reasons := list(dict.fromkeys(filter(None, problems.values()))):
+            checks["problems"] = reasons
         ready = all(check is not False for check in checks.values())
         return JSONResponse({"ready": ready, **checks}, status_code=200 if ready else 503)
 

@@ -1,4 +1,4 @@
-"""The way in from RabbitMQ."""
+"""The way in from RabbitMQ. It needs MongoDB alone, so that a void is stored while Temporal is down."""
 
 from opentelemetry.trace import SpanKind
 
@@ -6,22 +6,16 @@ from adapters import tracing
 from adapters.amqp.consumer import Consumer
 from adapters.mongo.connection import Mongo
 from adapters.services import Services
-from adapters.temporal import Temporal
 from engine.operations.jobs import accept_message
 
 
 def make_consumer(services: Services) -> Consumer:
-    temporal, mongo = services.get(Temporal), services.get(Mongo)
-
     async def handle(body: bytes, message_id: str | None) -> None:
-        # While nothing could run it, a message stays in the queue, where its producer can see it waiting.
-        await temporal.ping()
         with tracing.span("receive", SpanKind.CONSUMER, queue=services.settings.queue):
             await accept_message(services, body, message_id)
 
     async def ready() -> bool:
-        await mongo.ping()
-        await temporal.ping()
+        await services.get(Mongo).require_writable()
         return True
 
     return Consumer(services, handle, ready)

@@ -7,12 +7,11 @@ from typing import Annotated, TypeVar
 import typer
 
 from adapters.clock import now_ms
+from adapters.mongo.filters import InstanceFilter, LetterFilter
 from adapters.services import Services
 from cli.options import confirm
 from cli.output import counted, note, print_json, say
 from cli.project import run_with_services
-from engine.operations.dead_letters import LetterFilter
-from engine.reports.instances import InstanceFilter
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
 
@@ -41,14 +40,17 @@ def change(
         raise InvalidInput("give an id or a filter, not both")
     if wanted.id is None and not (is_filtered or everything):
         raise InvalidInput(f"name the {noun} by its id, or choose many with a filter (see --help) or --all")
-    if wanted.id is None:
+
+    async def count(services: Services) -> JsonObject:
+        nonlocal wanted
         # What arrives while the person reads the count was not in it.
-        wanted = replace(wanted, until=now_ms() if wanted.until is None else min(wanted.until, now_ms()))
+        wanted = replace(wanted, until=min(wanted.until or now_ms() + 1, now_ms() + 1))
+        return await operation(services, wanted, True)
 
     def run(only_count: bool) -> JsonObject:
         return run_with_services(lambda services: operation(services, wanted, only_count))
 
-    result: JsonObject = run(dry_run or wanted.id is None)
+    result: JsonObject = run_with_services(count) if wanted.id is None else run(dry_run)
     if wanted.id is None and result["matched"] and not dry_run:
         if yes:
             note(f"Found {counted(result['matched'], noun)}.")

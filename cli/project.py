@@ -19,11 +19,17 @@ def project_settings(folder: Path | None = None) -> Settings:
     return load_settings(folder, DevFolder(folder).supplied_settings())
 
 
-def run_with_services(job: Callable[[Services], Awaitable[ResultT]], settings: Settings | None = None) -> ResultT:
-    """Run `job` with the project's clients, and close them."""
+def run_with_services(
+    job: Callable[[Services], Awaitable[ResultT]], settings: Settings | None = None, *, connect: bool = True
+) -> ResultT:
+    """Run `job` with the project's clients, and close them. `connect` first sets the clock by MongoDB's."""
+
+    from adapters.mongo.connection import Mongo  # Slow to import, and some commands use no server.
 
     async def run() -> ResultT:
         async with Services(settings or project_settings()) as services:
+            if connect:
+                await services.get(Mongo).connect()
             return await job(services)
 
     return asyncio.run(run())

@@ -12,6 +12,8 @@ from genjin.times import parse_time
 
 Source = Literal["wecom", "kf", "gateway", "api", "queue", "operator", "flow", "sync"]
 
+CUSTOMER, EMPLOYEE = "customerId", "employeeId"
+
 EVENT_TYPE = re.compile(r"[\w-]+(\.[\w-]+)+")
 
 
@@ -31,9 +33,16 @@ class Event:
     """When the inbox took it, in epoch milliseconds."""
     position: int = 0
     """Its place in the inbox's order."""
+    dated: bool = True
+    """False if its source gave it no time. It then counts for every instance whose trigger was stored before it."""
+    causes: list[tuple[str, str]] = field(default_factory=list)
+    """For an event that a flow emitted: the type and id of each event that led to it, oldest first."""
+    campaign: str | None = None
+    """The campaign that an enrolment belongs to."""
 
     def public(self) -> JsonObject:
-        return {
+        optional = {"only_flow": self.only_flow, "causes": self.causes}
+        return {name: value for name, value in optional.items() if value} | {
             "id": self.id,
             "type": self.type,
             "time": self.time,
@@ -66,6 +75,7 @@ def read_event(given: Any, *, source: Source, now: int, zone: tzinfo, default_id
         time=now if time is None else parse_time(time, zone),
         data=data,
         source=source,
+        dated=time is not None,
     )
 
 
@@ -85,3 +95,9 @@ def key_text(value: object) -> str | None:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return str(int(value)) if value == int(value) else str(value)
+
+
+def comparable(name: str, value: object) -> str | None:
+    """The field `name` as it is compared. WeCom ignores letter case in an employee's id, and in no other."""
+    text = key_text(value)
+    return text.lower() if text and name == EMPLOYEE else text

@@ -29,12 +29,12 @@ def parse_json(raw: bytes | str, what: str) -> Any:
     becomes U+FFFD, so that it cannot block the event or the page of events around it.
     """
     try:
-        return parse_valid_json(raw, what)
+        return _parse_strictly(raw, what)
     except InvalidInput:
-        return parse_valid_json(_repaired(raw, what), what)
+        return _parse_strictly(_repaired(raw, what), what)
 
 
-def parse_valid_json(raw: bytes | str, what: str) -> Any:
+def _parse_strictly(raw: bytes | str, what: str) -> Any:
     try:
         return pydantic_core.from_json(raw, allow_inf_nan=False)
     except (ValueError, TypeError) as error:

@@ -1,20 +1,19 @@
 """Which events reach an instance, and the index tokens with which each finds the other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from genjin.events import Event, key_text
+from genjin.events import CUSTOMER, Event, comparable, key_text
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject, digest
 from genjin.language.definition import Definition
 
-CUSTOMER = "customerId"
 CARD_CLICKED = "card.clicked"
 
 
 def agrees(event: JsonObject, trigger: JsonObject, key: Sequence[str], match: Sequence[str] | None) -> bool:
     def same(name: str) -> bool:
-        return key_text(event.get(name)) == key_text(trigger.get(name))
+        return comparable(name, event.get(name)) == comparable(name, trigger.get(name))
 
     def carried(data: JsonObject, name: str) -> bool:
         return key_text(data.get(name)) is not None
@@ -40,6 +39,9 @@ class Subscription:
     listened: list[tuple[str, tuple[str, ...]]]
     answers_to: str | None
     """The entry's ref, if its flow asks for approvals."""
+    trigger_position: int = 0
+    cause_ids: list[str] = field(default_factory=list)
+    """The events that led to an emitted trigger. They are as old as it is, and must not be applied again."""
 
     @classmethod
     def of(cls, workspace: str, definition: Definition, trigger: Event, ref: str) -> "Subscription | None":
@@ -56,10 +58,19 @@ class Subscription:
             values={name: text for name in names if (text := key_text(trigger.data.get(name))) is not None},
             listened=definition.listened,
             answers_to=ref if definition.asks_approval else None,
+            trigger_position=trigger.position,
+            cause_ids=[cause_id for _, cause_id in trigger.causes],
         )
 
     def reaches(self, event: Event) -> bool:
-        if event.id == self.trigger_id or event.time < self.since or event.only_flow:
+        return not self.is_too_early(event) and self.is_about(event)
+
+    def is_too_early(self, event: Event) -> bool:
+        return event.time < self.since and (event.dated or event.position <= self.trigger_position)
+
+    def is_about(self, event: Event) -> bool:
+        """Whether a rule listens for the event, whenever it happened."""
+        if event.id == self.trigger_id or event.id in self.cause_ids or event.only_flow:
             return False
         if self.answers_to and _answered_entry(event) == self.answers_to:
             return True
@@ -84,8 +95,10 @@ class Subscription:
         # candidates of all the employee's other customers.
         for name in match[:1] or self.key:
             if name in self.values and name != CUSTOMER:
-                for names_customer in (False,) if by_customer else (False, True):
-                    yield _token(self.workspace, kind, name, self.values[name], names_customer)
+                # Events of format 1 are indexed by an employee's id as it was spelt.
+                for spelling in dict.fromkeys((comparable(name, self.values[name]), self.values[name])):
+                    for names_customer in (False,) if by_customer else (False, True):
+                        yield _token(self.workspace, kind, name, spelling, names_customer)
 
 
 def event_tokens(workspace: str, event: Event) -> list[int]:
@@ -95,7 +108,7 @@ def event_tokens(workspace: str, event: Event) -> list[int]:
     tokens = [
         _token(workspace, event.type, name, text, names_customer)
         for name, value in event.data.items()
-        if (text := key_text(value)) is not None
+        if (text := comparable(name, value)) is not None
     ]
     if entry := _answered_entry(event):
         tokens.append(_token(workspace, "answer", entry))

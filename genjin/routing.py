@@ -1,18 +1,21 @@
 """Whether a trigger starts an instance. The router and the simulator both decide with these two functions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from genjin.durations import format_duration, parse_duration
 from genjin.errors import ExpressionError
-from genjin.events import Event, key_text
+from genjin.events import EMPLOYEE, Event, comparable, key_text
 from genjin.expressions import Scope, condition
 from genjin.identity import instance_id, percentile
 from genjin.jsondata import JsonObject
-from genjin.language.definition import Definition
+from genjin.language.definition import Definition, Flow
 from genjin.language.rules import parse_share
+from genjin.machine.state import LONGEST_CHAIN
 from genjin.machine.trace import brief
+
+_MOST_ROUNDS = 3
 
 Reason = Literal["key", "when", "error", "running", "reenter", "rollout", "exclusive", "paused"]
 
@@ -32,15 +35,24 @@ class Entrant:
     definition: Definition
     instance: str
     key: dict[str, str]
+    """The values of the instance key, as they are compared."""
+    caseless_id: str | None
+    """If an employee is in the key: the id that is the same however the employee's id is spelt."""
     lock: str | None
     """The exclusion group and subject that it must hold."""
     priority: int
+
+    @property
+    def identity(self) -> str:
+        """Two entrants with the same identity are entries of one instance."""
+        return self.caseless_id or self.instance
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LastEntry:
     live: bool
     started_at: int
+    cancelled: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,6 +87,9 @@ def admit(
     reenter, rollout = flow.trigger.reenter, flow.trigger.rollout
     if last and last.live:
         return Refusal(flow.name, "running", f"{entrant.instance} is still running")
+    if last and last.cancelled and event.campaign:
+        # A person ended that entry, and a person is now asking for another.
+        last = None
     if last and reenter == "never":
         return Refusal(flow.name, "reenter", "it has entered before, and reenter is never")
     if last and reenter != "afterEnd" and (gap := event.time - last.started_at) < parse_duration(reenter):
@@ -86,6 +101,26 @@ def admit(
     if paused:
         return Refusal(flow.name, "paused", "the flow is paused")
     return None
+
+
+def caseless_id(workspace: str, flow: str, key: Mapping[str, str]) -> str | None:
+    if EMPLOYEE not in key:
+        return None
+    return instance_id(workspace, flow, *(comparable(name, value) or "" for name, value in key.items()))
+
+
+def lock_name(workspace: str, flow: Flow, trigger: Event) -> str | None:
+    if not (exclusive := flow.exclusive):
+        return None
+    return instance_id(workspace, exclusive.group, comparable(exclusive.by, trigger.data.get(exclusive.by)) or "")
+
+
+def endless_chain(event: Event) -> str | None:
+    """Why an emitted event must go no further: flows that raise each other's triggers would never stop."""
+    types = [kind for kind, _ in event.causes]
+    if types.count(event.type) < _MOST_ROUNDS and len(types) < LONGEST_CHAIN:
+        return None
+    return f"flows keep emitting these events with no wait between them: {', '.join(dict.fromkeys(types))}"
 
 
 def superseded_by(instance: str) -> str:
@@ -103,6 +138,8 @@ def _screen(workspace: str, event: Event, definition: Definition, zone: str, now
     values = {name: key_text(event.data.get(name)) or "" for name in needed}
     if missing := [name for name, text in values.items() if not text]:
         return Refusal(flow.name, "key", f"the event has no {' or '.join(missing)}")
+    if missing := [name for name in definition.void_fields if key_text(event.data.get(name)) is None]:
+        return Refusal(flow.name, "key", f"the event has no {' or '.join(missing)}, so a void rule could never match")
     if flow.trigger.when:
         scope = Scope(ctx={}, trigger=event.data, event=event.data, started_at=event.time, now=now, zone=zone)
         try:
@@ -111,11 +148,12 @@ def _screen(workspace: str, event: Event, definition: Definition, zone: str, now
             return Refusal(flow.name, "error", str(error))
         if not passed:
             return Refusal(flow.name, "when", f"{flow.trigger.when} is false", brief(read))
-    key = {name: values[name] for name in flow.trigger.instance_key}
+    key = {name: comparable(name, values[name]) or "" for name in flow.trigger.instance_key}
     return Entrant(
         definition=definition,
-        instance=instance_id(workspace, flow.name, *key.values()),
+        instance=instance_id(workspace, flow.name, *(values[name] for name in key)),
         key=key,
-        lock=instance_id(workspace, exclusive.group, values[exclusive.by]) if exclusive else None,
+        caseless_id=caseless_id(workspace, flow.name, key),
+        lock=lock_name(workspace, flow, event),
         priority=_priority(definition),
     )

@@ -5,14 +5,14 @@ from functools import partial
 
 import structlog
 
-from adapters.background import Tasks
+from adapters.background import Tasks, until_it_works
 from adapters.mongo.indexes import make_indexes
 from adapters.services import Services
 from adapters.settings import Settings
 from bridge.app import make_app
 from bridge.queue import make_consumer
 from workers.http import listen, serve_http
-from workers.process import run_process, until_it_works
+from workers.process import run_process
 
 log = structlog.get_logger()
 
@@ -25,7 +25,7 @@ async def _serve(services: Services, stop: asyncio.Event, *, host: str, port: in
     consumer, chores = make_consumer(services), Tasks()
     with listen(host, port) as listener:
         # Repeats are dropped by `_id` alone, so callbacks need not wait for the indexes.
-        chores.spawn(until_it_works("indexes", partial(make_indexes, services), stop))
+        chores.spawn(until_it_works("indexes.failed", partial(make_indexes, services)))
         log.info("bridge.listening", host=host, port=port)
         async with asyncio.TaskGroup() as ways_in:
             ways_in.create_task(serve_http(make_app(services, consumer), listener, stop))

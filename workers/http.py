@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import uvicorn
 from starlette.types import ASGIApp
 
+from genjin.durations import SECOND
 from genjin.errors import Conflict
 
-_STOP_GRACE_S = 10
+_STOP_GRACE = 10 * SECOND
 _BACKLOG = 4096
 # Longer than a proxy's or a client's own, so that it is never this side that closes a connection about to be used.
-_KEEP_ALIVE_S = 75
+_KEEP_ALIVE = 75 * SECOND
 
 
 class _Server(uvicorn.Server):
@@ -41,8 +42,8 @@ async def serve_http(app: ASGIApp, listener: socket.socket, stop: asyncio.Event)
         server_header=False,
         proxy_headers=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_S,
-        timeout_graceful_shutdown=_STOP_GRACE_S,
+        timeout_keep_alive=_KEEP_ALIVE // SECOND,
+        timeout_graceful_shutdown=_STOP_GRACE // SECOND,
     )
     server, stopping = _Server(config), asyncio.create_task(stop.wait())
     stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))

@@ -8,11 +8,13 @@ from collections.abc import Awaitable, Callable
 import uvloop
 
 from adapters import tracing
-from adapters.background import report
+from adapters.background import forever
 from adapters.logs import configure_logs
+from adapters.mongo.connection import Mongo
 from adapters.sealing import secret_keys
 from adapters.services import Services
 from adapters.settings import Settings
+from genjin.durations import SECOND
 
 
 def run_process(name: str, settings: Settings, serve: Callable[[Services, asyncio.Event], Awaitable[None]]) -> None:
@@ -27,7 +29,9 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with Services(settings) as services:
+            clock = asyncio.create_task(forever("clock", services.get(Mongo).read_clock, pause=5 * SECOND))
             await serve(services, stop)
+            clock.cancel()
 
     # Leaving out what was imported keeps collections short. Full ones stay frequent, since only they free the
     # workflows that Temporal's cache has dropped.
@@ -35,16 +39,3 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
     gc.set_threshold(10_000, 5, 2)
     with tracing.exporting(name):
         uvloop.run(main())
-
-
-async def until_it_works(name: str, step: Callable[[], Awaitable[object]], stop: asyncio.Event) -> bool:
-    """A process may be started before its servers. False if it was stopped first."""
-    while not stop.is_set():
-        try:
-            await step()
-        except Exception as error:
-            report(f"{name}.failed", error)
-            await asyncio.sleep(1)
-        else:
-            return True
-    return False

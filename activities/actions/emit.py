@@ -5,10 +5,10 @@ from adapters.amqp.publisher import Publisher
 from adapters.clock import now_ms
 from adapters.mongo.inbox import Inbox
 from genjin.actions import internal
-from genjin.crm.messages import DEFAULT_WORKSPACE, Outgoing
-from genjin.errors import InvalidInput, PermanentError
-from genjin.events import read_event
+from genjin.crm.messages import Outgoing, message_from_flow
+from genjin.events import EVENT_TYPE
 from genjin.jsondata import to_bytes
+from genjin.machine.emitting import emitted_event
 from genjin.machine.outcomes import Accepted
 
 
@@ -19,22 +19,20 @@ class Emit(Action[internal.Emit]):
         return True
 
     async def perform(self, arguments: internal.Emit, call: Call) -> Accepted:
-        body = {"type": arguments.type, "id": call.key, "data": arguments.data}
-        if arguments.queue:
-            # On genjin's own queue `wsId` picks the workspace, and a flow may act only in its own.
-            if arguments.queue == call.services.settings.queue:
-                if str(arguments.data.get("wsId", call.workspace)) != call.workspace:
-                    raise PermanentError("bad_argument", "emit: data.wsId names another workspace")
-                if call.workspace != DEFAULT_WORKSPACE:
-                    body["data"] = arguments.data | {"wsId": call.workspace}
-            message = Outgoing(queue=arguments.queue, id=call.key, body=to_bytes(body))
-            await call.services.get(Publisher).publish(message)
-            return Accepted({"id": call.key})
-        try:
-            event = read_event(body, source="flow", now=now_ms(), zone=call.settings.zone, default_id=call.key)
-        except InvalidInput as error:
-            raise PermanentError("bad_argument", f"emit: {error}") from None
-        await call.services.get(Inbox).store(call.workspace, [event])
+        settings = call.services.settings
+        if arguments.queue == settings.queue:
+            keys = settings.crm.message_keys
+            body = message_from_flow(
+                arguments.type, arguments.data, message_id=call.key, workspace=call.workspace, keys=keys
+            )
+        else:
+            body = to_bytes({"type": arguments.type, "id": call.key, "data": arguments.data})
+        # An event that would come straight back from the queue is stored at once, so that it keeps its cause.
+        if arguments.queue and not (arguments.queue == settings.queue and EVENT_TYPE.fullmatch(arguments.type)):
+            await call.services.get(Publisher).publish(Outgoing(queue=arguments.queue, id=call.key, body=body))
+        else:
+            event = emitted_event(arguments.type, arguments.data, key=call.key, cause=call.cause, now=now_ms())
+            await call.services.get(Inbox).store(call.workspace, [event])
         return Accepted({"id": call.key})
 
 

@@ -37,7 +37,12 @@ class SendTextAction(WeComAction[SendText]):
         route, target = arguments.route(call.trigger.source), _target(arguments)
         if route == "gateway":
             sent = await gateway.send_text(
-                call.services, call.workspace, target.sender, target.recipient, arguments.text
+                call.services,
+                call.workspace,
+                target.sender,
+                target.recipient,
+                arguments.text,
+                before_send=call.before_send,
             )
             return Accepted({"via": route} | sent)
         api = api_of(call)

@@ -2,10 +2,11 @@
 
 import secrets
 
-from activities.action import Call
+from activities.action import Call, RefusedAtTheGate
 from activities.wecom_action import WeComAction, api_of
 from adapters.clock import now_ms
 from adapters.wecom.api import WELCOME
+from adapters.wecom.consent import PostponedWelcome, postpone
 from adapters.wecom.events import WELCOME_CODE
 from adapters.wecom.media import Uploads
 from adapters.wecom.notes import Notes
@@ -43,13 +44,19 @@ class SendWelcomeAction(WeComAction[SendWelcome]):
                 async with call.services.get(Uploads).message(api, arguments.text, arguments.attachments) as message:
                     await api.post(WELCOME, message | {"welcome_code": code}, repeatable=True)
                 return Accepted({"sent": True})
+        except RefusedAtTheGate:
+            await notes.drop(note, attempt)
+            raise
         except ActionError as error:
             if error.code.lstrip("-").isdigit() or error.code in ("unreachable", "busy", "rate_limit"):
                 await notes.drop(note, attempt)
             if (refusal := error.code) not in _REASONS:
                 raise
-        # Without consent, an earlier attempt was refused as well.
-        if maybe_sent and refusal != _NO_CONSENT:
+        if refusal == _NO_CONSENT:
+            # An earlier attempt, if there was one, was refused as well.
+            given = arguments.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            await postpone(call.services, call.workspace, call.trigger, PostponedWelcome(call.key, given))
+        elif maybe_sent:
             return Accepted({"sent": True} if refusal == _WELCOMED else {"sent": None, "reason": "unknown"})
         return Accepted({"sent": False, "reason": _REASONS[refusal]})
 

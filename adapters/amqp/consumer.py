@@ -1,7 +1,7 @@
 """Takes messages from the CRM's queue, and acks each only once it is durable elsewhere."""
 
 import asyncio
-import time
+import random
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,12 +11,14 @@ from aio_pika.abc import AbstractConnection
 from aiormq.abc import DeliveredMessage
 
 from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE_S, broker_url, connect, disconnect, ensure_queue
+from adapters.clock import monotonic_ms, timeout
 from adapters.services import Services
+from genjin.durations import SECOND
 
 log = structlog.get_logger()
 
-_FIRST_PAUSE_S = 0.25
-_LONGEST_PAUSE_S = 5.0
+_FIRST_PAUSE = 250
+_LONGEST_PAUSE = 5 * SECOND
 
 
 class Consumer:
@@ -34,19 +36,19 @@ class Consumer:
         self._handle = handle
         self._ready = ready
         self._subscription_ended: asyncio.Event | None = None
-        self._unsettled: dict[asyncio.Task[None], float] = {}
+        self._unsettled: dict[asyncio.Task[None], int] = {}
 
     @property
     def consuming(self) -> bool:
         return self._subscription_ended is not None and not self._subscription_ended.is_set()
 
     @property
-    def oldest_unsettled_s(self) -> float:
-        now = time.monotonic()
+    def oldest_unsettled(self) -> int:
+        now = monotonic_ms()
         return now - next(iter(self._unsettled.values()), now)
 
     async def run(self, stop: asyncio.Event) -> None:
-        pause = _FIRST_PAUSE_S
+        pause = _FIRST_PAUSE
         while not stop.is_set():
             try:
                 if await self._is_ready():
@@ -56,7 +58,7 @@ class Consumer:
                     finally:
                         # Whatever was not acked goes back to the queue, in its old place.
                         await disconnect(connection)
-                    pause = _FIRST_PAUSE_S
+                    pause = _FIRST_PAUSE
             except BROKER_TROUBLE as error:
                 log.warning("consumer.broker_unavailable", queue=self._queue, error=type(error).__name__)
             pause = await _back_off(pause, stop)
@@ -67,7 +69,7 @@ class Consumer:
         async def take(delivery: DeliveredMessage) -> None:
             # A task of our own, since the library cancels its tasks when the channel closes.
             task = asyncio.create_task(self._settle(delivery, ended))
-            self._unsettled[task] = time.monotonic()
+            self._unsettled[task] = monotonic_ms()
             task.add_done_callback(self._unsettled.pop)
 
         try:
@@ -100,7 +102,7 @@ class Consumer:
     async def _settle(self, delivery: DeliveredMessage, ended: asyncio.Event) -> None:
         # One id for every try at this delivery, so that a try which half succeeded is not run twice.
         message_id = delivery.header.properties.message_id or uuid.uuid4().hex
-        pause = _FIRST_PAUSE_S
+        pause = _FIRST_PAUSE
         while True:
             try:
                 await self._handle(delivery.body, message_id)
@@ -129,12 +131,12 @@ class Consumer:
             return False
 
 
-async def _back_off(pause: float, interrupt: asyncio.Event) -> float:
-    """Sleep, and return the next pause."""
+async def _back_off(pause: int, interrupt: asyncio.Event) -> int:
+    """Sleep unless interrupted, and return the next pause."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(pause):
+        async with timeout(pause * random.uniform(0.5, 1)):
             await interrupt.wait()
-    return min(2 * pause, _LONGEST_PAUSE_S)
+    return min(2 * pause, _LONGEST_PAUSE)
 
 
 async def _either(*events: asyncio.Event) -> None:

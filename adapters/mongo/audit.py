@@ -5,7 +5,17 @@ from pymongo import IndexModel
 
 from adapters.clock import now_ms
 from adapters.mongo.connection import STORED_FORMAT, Mongo
+from adapters.mongo.paging import between, page
+from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
+
+
+class AuditEntry(Stored):
+    at: int
+    by: str
+    action: str
+    flow: str | None
+    detail: str
 
 
 class Audit(Service):
@@ -17,3 +27,11 @@ class Audit(Service):
     async def add(self, workspace: str, by: str, action: str, *, flow: str | None = None, detail: str = "") -> None:
         entry = {"workspace": workspace, "by": by, "action": action, "flow": flow, "detail": detail}
         await self.collection.insert_one({"_id": str(ObjectId()), "format": STORED_FORMAT, "at": now_ms(), **entry})
+
+    async def page(
+        self, workspace: str, *, flow: str | None, since: int | None, until: int | None, limit: int, after: str | None
+    ) -> tuple[list[AuditEntry], str | None]:
+        """The latest first."""
+        query = {"workspace": workspace} | ({"flow": flow} if flow else {}) | between("at", since, until)
+        found, more = await page(self.collection, query, None, by="at", limit=limit, after=after, newest_first=True)
+        return [AuditEntry.model_validate(document) for document in found], more

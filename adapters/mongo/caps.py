@@ -1,5 +1,6 @@
 """One document per customer, with the recent sends that count against the message cap."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 from pymongo import IndexModel, UpdateOne
@@ -14,6 +15,19 @@ from genjin.language.holds import MessageCap
 from genjin.times import from_ms
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Allowance:
+    """A customer's recent sends, as one effect found them."""
+
+    subject: str
+    key: str
+    period: int
+    others: dict[str, int]
+    """When each other effect took its place."""
+    has_place: bool
+    revision: int | None
+
+
 class Caps(Service):
     INDEXES = (IndexModel(["expiresAt"], expireAfterSeconds=0),)
 
@@ -21,23 +35,26 @@ class Caps(Service):
         self.collection = services.get(Mongo).own("caps")
         self._batched = Batched(services, self.collection)
 
-    async def reserve(self, workspace: str, customer: str, key: str, cap: MessageCap) -> int | None:
-        """Take a place for the effect `key`, or return when one will be free."""
+    async def read(self, workspace: str, customer: str, key: str, cap: MessageCap) -> Allowance:
         subject, period = digest(workspace, customer), parse_duration(cap.per)
-        while True:
-            seen, now = await self._batched.read(subject), now_ms()
-            sends = [send for send in (seen or {}).get("sends", ()) if send["at"] > now - period and send["key"] != key]
-            if (free_at := cap.frees_at([send["at"] for send in sends], now)) > now:
-                return free_at
-            values = {
-                "format": STORED_FORMAT,
-                "sends": [*sends, {"key": key, "at": now}],
-                "expiresAt": from_ms(now + period) + timedelta(days=1),
-            }
-            unchanged = {"_id": subject, "turn": seen["turn"] if seen else {"$exists": False}}
-            operation = UpdateOne(unchanged, {"$set": values, "$inc": {"turn": 1}}, upsert=True)
-            if await self._batched.write(operation) is not Written.DUPLICATE:
-                return None
+        found = await self._batched.read(subject) or {}
+        sends = {send["key"]: send["at"] for send in found.get("sends", ()) if send["at"] > now_ms() - period}
+        has_place = sends.pop(key, None) is not None
+        return Allowance(
+            subject=subject, key=key, period=period, others=sends, has_place=has_place, revision=found.get("turn")
+        )
+
+    async def reserve(self, seen: Allowance) -> bool:
+        """Take a place. False if somebody else changed the customer's sends since they were read."""
+        now = now_ms()
+        values = {
+            "format": STORED_FORMAT,
+            "sends": [{"key": key, "at": at} for key, at in (seen.others | {seen.key: now}).items()],
+            "expiresAt": from_ms(now + seen.period) + timedelta(days=1),
+        }
+        unchanged = {"_id": seen.subject, "turn": seen.revision or {"$exists": False}}
+        operation = UpdateOne(unchanged, {"$set": values, "$inc": {"turn": 1}}, upsert=True)
+        return await self._batched.write(operation) is not Written.DUPLICATE
 
     async def give_back(self, workspace: str, customer: str, key: str) -> None:
         change = {"$pull": {"sends": {"key": key}}, "$inc": {"turn": 1}}

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bson import ObjectId
+from cachetools import LRUCache
 from pymongo import IndexModel
 from pymongo.errors import DuplicateKeyError
 
 from adapters.clock import now_ms
 from adapters.mongo.batched import Batched
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.mongo.record import Record
 from adapters.services import Service, Services
+from genjin.crm.jobs import job_definition
 from genjin.errors import NotFound
 from genjin.jsondata import digest
 from genjin.language.definition import Definition, Flow
 from genjin.times import from_ms
-
-_MOST_CACHED = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ class Catalog(Service):
         self._workspaces = mongo.own("workspaces")
         self._revisions = Batched(services, self._workspaces, {"revision": True})
         self._live: dict[str, LiveFlows] = {}
-        self._versions: dict[ObjectId, Flow] = {}
+        self._versions: LRUCache[ObjectId, Flow] = LRUCache(4096)
 
     async def of(self, workspace: str) -> LiveFlows:
         """Always current, at the cost of one small read."""
@@ -100,18 +101,18 @@ class Catalog(Service):
 
     async def flow(self, workspace: str, name: str, version: int) -> Flow:
         key = _version_id(workspace, name, version)
-        if key not in self._versions:
-            flow = Flow.model_validate((await self.version(workspace, name, version))["algorithm"])
-            if len(self._versions) >= _MOST_CACHED:
-                self._versions.clear()
-            self._versions[key] = flow
-        return self._versions[key]
+        if (flow := self._versions.get(key)) is None:
+            flow = self._versions[key] = Flow.model_validate(
+                (await self.version(workspace, name, version))["algorithm"]
+            )
+        return flow
 
-    async def pinned(self, row: Document) -> Definition:
-        """The definition that an instance started on."""
-        workspace = row["workspace"]
-        subflows = {name: await self.flow(workspace, name, version) for name, version in row.get("pins", ())}
-        return Definition(flow=await self.flow(workspace, row["flow"], row["version"]), subflows=subflows)
+    async def pinned(self, record: Record) -> Definition:
+        """The definition that an instance runs."""
+        if record.kind == "job":
+            return job_definition(record.trigger)
+        subflows = {name: await self.flow(record.workspace, name, version) for name, version in record.pins}
+        return Definition(flow=await self.flow(record.workspace, record.flow, record.version), subflows=subflows)
 
     async def version(self, workspace: str, name: str, version: int) -> Document:
         document: Document | None = await self.collection.find_one({"_id": _version_id(workspace, name, version)})
@@ -123,6 +124,13 @@ class Catalog(Service):
         """Oldest first, without their definitions."""
         query, without = {"workspace": workspace, "name": name}, {"algorithm": False, "source": False}
         return await self.collection.find(query, without, sort=[("version", 1)]).to_list(None)
+
+    async def mark_version(self, workspace: str, name: str, version: int, **marks: object) -> None:
+        """`replaced` is the version that was live before it. `rolledBack` is true once somebody has taken it back."""
+        await self.collection.update_one({"_id": _version_id(workspace, name, version)}, {"$set": marks})
+
+    async def workspaces_of_format_1(self) -> list[str]:
+        return await self._workspaces.distinct("_id", {"format": 1})
 
     async def add_version(self, workspace: str, flow: Flow, source: str, by: str) -> bool:
         """False if that number is taken."""

@@ -1,14 +1,35 @@
 """Kept until somebody redrives it: a bad message, a failed job, an event that cannot be routed."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, get_args
 
+from pydantic import Field
 from pymongo import IndexModel
 
 from adapters.clock import now_ms
-from adapters.mongo.connection import STORED_FORMAT, Mongo
+from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.mongo.filters import LetterFilter
+from adapters.mongo.paging import between, page
+from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
+from genjin.errors import InvalidInput, NotFound
 
 Kind = Literal["message", "job", "event"]
+
+
+class DeadLetter(Stored):
+    id: str = Field(alias="_id")
+    workspace: str
+    kind: Kind
+    reason: str
+    at: int
+    redrives: int = 0
+    type: str | None = None
+    instance: str | None = None
+    message_id: str | None = None
+    size: int | None = Field(default=None, alias="bytes")
+    body: bytes | None = None
+    """The message, sealed."""
 
 
 class DeadLetters(Service):
@@ -28,3 +49,44 @@ class DeadLetters(Service):
         """It stays open if it has already failed again since the redrive was `begun`."""
         change = {"$set": {"status": "redriven"}, "$inc": {"redrives": 1}}
         await self.collection.update_one({"_id": letter_id, "at": {"$lte": begun}}, change)
+
+    async def discard(self, letter: DeadLetter) -> bool:
+        """False if it has changed since it was read."""
+        as_seen = {"_id": letter.id, "status": "open", "at": letter.at}
+        return (await self.collection.update_one(as_seen, {"$set": {"status": "discarded"}})).modified_count == 1
+
+    async def one(self, workspace: str, letter_id: str) -> DeadLetter:
+        if found := await self.collection.find_one(_query(workspace, LetterFilter(id=letter_id))):
+            return DeadLetter.model_validate(found)
+        raise NotFound(f"the workspace {workspace} has no open dead letter {letter_id}")
+
+    async def page(
+        self, workspace: str, wanted: LetterFilter, *, limit: int, after: str | None
+    ) -> tuple[list[DeadLetter], str | None]:
+        """The open ones, oldest first, without their bodies."""
+        query = _query(workspace, wanted)
+        found, more = await page(self.collection, query, {"body": False}, by="at", limit=limit, after=after)
+        return [DeadLetter.model_validate(document) for document in found], more
+
+    async def count(self, workspace: str, wanted: LetterFilter) -> int:
+        return await self.collection.count_documents(_query(workspace, wanted))
+
+    async def count_all(self) -> int:
+        return await self.collection.count_documents({"status": "open"})
+
+    async def open_among(self, ids: Sequence[str]) -> set[str]:
+        return set(await self.collection.distinct("_id", {"_id": {"$in": ids}, "status": "open"}))
+
+    async def open_events(self) -> list[str]:
+        return await self.collection.distinct("_id", {"kind": "event", "status": "open"})
+
+    async def purge(self, before: int) -> None:
+        await self.collection.delete_many({"status": {"$ne": "open"}, "at": {"$lt": before}})
+
+
+def _query(workspace: str, wanted: LetterFilter) -> Document:
+    if wanted.kind not in (None, *get_args(Kind)):
+        raise InvalidInput(f"{wanted.kind!r} is not a kind of dead letter: use one of {', '.join(get_args(Kind))}")
+    equal = {"_id": wanted.id, "kind": wanted.kind, "type": wanted.type}
+    query = {"workspace": workspace, "status": "open"} | {n: value for n, value in equal.items() if value is not None}
+    return query | between("at", wanted.since, wanted.until)

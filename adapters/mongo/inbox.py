@@ -2,32 +2,69 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 
 from bson import Timestamp
 from pymongo import IndexModel, InsertOne
 
 from adapters import tracing
 from adapters.batching import Batcher, Tick
+from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import leases
 from adapters.mongo.batched import Batched, Written
 from adapters.mongo.bell import Bell
-from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.mongo.connection import STORED_FORMAT, Document, Mongo, long_operation
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
-from genjin.durations import HOUR
-from genjin.events import Event, key_text
-from genjin.jsondata import digest, from_text, to_bytes, to_text
+from genjin.durations import HOUR, SECOND
+from genjin.events import CUSTOMER, Event, key_text
+from genjin.jsondata import JsonObject, digest, from_text, to_bytes, to_text
 from genjin.machine.state import Cursor
-from genjin.matching import CUSTOMER, Subscription, event_tokens
+from genjin.matching import Subscription, event_tokens
 
 _BULK_FROM = 200
-_ANY_LIMIT = 100
 _PAGE_EVENTS = 200
 _PAGE_BYTES = 256 * limits.KIB
-_PUBLIC = dict.fromkeys(("id", "type", "time", "data", "source", "stored", "position", "onlyFlow"), True)
+_ROUTING = leases.WorkQueue("position")
+_PUBLIC = ("id", "type", "time", "data", "source", "stored", "position", "onlyFlow", "undated", "causes")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredEvent:
+    """An event, with what the inbox knows about its routing."""
+
+    key: str
+    workspace: str
+    event: Event
+    """Without its private part."""
+    private: bytes | None
+    tokens: list[int]
+    traceparent: str | None
+    queue: Lane | None
+    """None once it is routed."""
+    tries: int
+    """How often it was taken for routing before."""
+    failures: int
+    """How many of those tries raised an error. The others were put off, or cut short."""
+    redriven: bool
+
+    @classmethod
+    def of(cls, document: Document) -> "StoredEvent":
+        return cls(
+            key=document["_id"],
+            workspace=document["workspace"],
+            event=event_from(document),
+            private=document.get("private"),
+            tokens=document["tokens"],
+            traceparent=document.get("traceparent"),
+            queue=document.get("queue"),
+            tries=document.get("tries", 0),
+            failures=document.get("failures", 0),
+            redriven=document.get("redriven", False),
+        )
 
 
 def event_key(workspace: str, event_id: str) -> str:
@@ -49,82 +86,93 @@ def event_from(document: Document) -> Event:
         data=from_text(document["data"]),
         source=document["source"],
         only_flow=document.get("onlyFlow"),
+        campaign=document.get("campaign"),
         stored=document["stored"],
-        position=document["position"].time << 32 | document["position"].inc,
+        position=_number(document["position"]),
+        dated="undated" not in document,
+        causes=[(kind, event_id) for kind, event_id in document.get("causes", ())],
     )
-
-
-def position_at(time: int) -> Timestamp:
-    """A position before that of any event stored since `time`, with room for MongoDB's clock to differ."""
-    return Timestamp(max(0, (time - HOUR) // 1000), 1)
 
 
 class Inbox(Service):
     INDEXES = (
-        leases.queue_index("position"),
+        _ROUTING.index(),
         IndexModel(["tokens", "position"]),
         IndexModel(["position"]),
         IndexModel(["customer", "workspace", "position"], partialFilterExpression={"customer": {"$exists": True}}),
     )
 
     def __init__(self, services: Services) -> None:
-        mongo = services.get(Mongo)
-        self.collection = mongo.own("inbox")
+        self._mongo = services.get(Mongo)
+        self.collection = self._mongo.own("inbox")
         self._batched = Batched(services, self.collection)
-        self._routing = mongo.own("inbox", journaled=False)
-        self._any_with = Batcher(self._find_any, services.get(Tick))
+        self._unjournaled = self._mongo.own("inbox", journaled=False)
+        self._may_have_events = Batcher(self._find_any, services.get(Tick))
         self._sealer = services.get(Sealer)
         self._bell = services.get(Bell)
 
     async def store(self, workspace: str, events: Sequence[Event]) -> int:
         """Journal the events in order, and return how many were new. An id that the inbox has is dropped."""
+        await self._mongo.connect()
         now = now_ms()
         lane: Lane = "bulk" if len(events) >= _BULK_FROM or any(event.only_flow for event in events) else "live"
-        writes = [self._batched.write(InsertOne(self._document(workspace, event, lane, now))) for event in events]
+        waiting = {"queue": lane, "due": now, **tracing.context_to_store()}
+        writes = [self._batched.write(InsertOne(self._document(workspace, event, now) | waiting)) for event in events]
         written = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
         self._bell.ring(f"events.{lane}")
         if repeats := [event for event, result in zip(events, written, strict=True) if result is Written.DUPLICATE]:
             await asyncio.gather(*(self._batched.confirm_repeat(event_key(workspace, event.id)) for event in repeats))
-        return sum(result is not Written.DUPLICATE for result in written)
+        checkpoint("stored", customer_of(events[0]) if events else None)
+        return len(events) - len(repeats)
 
-    def _document(self, workspace: str, event: Event, lane: Lane, now: int) -> Document:
+    async def put_back(self, workspace: str, event: Event) -> None:
+        """An event that was routed before a restore lost it. With its id here again, a repeat of it is dropped."""
+        document = self._document(workspace, event, event.stored) | {"position": _timestamp(event.position)}
+        if await self._batched.write(InsertOne(document)) is Written.DUPLICATE:
+            await self._batched.confirm_repeat(event_key(workspace, event.id))
+
+    def _document(self, workspace: str, event: Event, now: int) -> Document:
         document = {
             "_id": event_key(workspace, event.id),
-            # MongoDB replaces an empty timestamp with its own, so the order does not rest on the bridges' clocks.
+            # MongoDB replaces an empty timestamp with its own, which gives all events one order.
             "position": Timestamp(0, 0),
             "format": STORED_FORMAT,
             "workspace": workspace,
             "id": event.id,
             "type": event.type,
             # A trigger dated in the future would hide every void until then.
-            "time": min(event.time, now),
+            "time": min(event.time, now) if event.dated or event.causes else now,
             # As text, since BSON has no room for long integers or for every key.
             "data": to_text(event.data),
             "source": event.source,
             "stored": now,
             "tokens": event_tokens(workspace, event),
-            "queue": lane,
-            "due": now,
-            **tracing.context_to_store(),
         }
         optional = {
             "customer": customer_of(event),
             "onlyFlow": event.only_flow,
+            "campaign": event.campaign,
+            "undated": not event.dated,
+            "causes": event.causes,
             "private": self._sealer.seal(to_bytes(event.private)) if event.private else None,
         }
         return document | {name: value for name, value in optional.items() if value}
 
+    # What instances read.
+
     async def unconsumed(self, subscription: Subscription, cursor: Cursor) -> tuple[list[Event], bool]:
         """The next events that reach an instance, in order, and whether there are more."""
-        tokens = subscription.tokens()
-        if not cursor.seen and not await self._any_with.submit(tokens):
+        tokens, consumed = subscription.tokens(), [subscription.trigger_id, *subscription.cause_ids, *cursor.seen]
+        if not await self._may_have_events.submit((tokens, consumed)):
             return [], False
-        after = max(position_at(subscription.since), Timestamp(cursor.floor >> 32, cursor.floor & 0xFFFFFFFF))
         query = {
             "tokens": {"$in": tokens},
-            "position": {"$gt": after},
-            "time": {"$gte": subscription.since},
-            "id": {"$nin": [subscription.trigger_id, *cursor.seen]},
+            "position": {"$gt": max(_position_before(subscription.since), _timestamp(cursor.floor))},
+            "$or": [
+                {"time": {"$gte": subscription.since}},
+                {"undated": True, "position": {"$gt": _timestamp(subscription.trigger_position)}},
+            ],
+            "id": {"$nin": consumed},
         }
         events: list[Event] = []
         size = 0
@@ -138,33 +186,99 @@ class Inbox(Service):
                 size += len(document["data"].encode())
         return events, False
 
-    async def _find_any(self, asked: list[list[int]]) -> list[bool]:
-        """Most instances have no events at all, and one query says so for many of them."""
+    async def _find_any(self, asked: list[tuple[list[int], list[str]]]) -> list[bool]:
+        """Most instances have no new events, and one query says so for many of them."""
         if len(asked) == 1:
             return [True]
-        query = {"tokens": {"$in": [token for tokens in asked for token in tokens]}}
-        found = await self.collection.find(query, {"tokens": True}, limit=_ANY_LIMIT).to_list(None)
-        present = {token for document in found for token in document["tokens"]}
-        return [len(found) == _ANY_LIMIT or not present.isdisjoint(tokens) for tokens in asked]
+        query, most = {"tokens": {"$in": [token for tokens, _ in asked for token in tokens]}}, 100 + 4 * len(asked)
+        found = await self.collection.find(query, ["tokens", "id"], limit=most, batch_size=most).to_list()
+        ids_by_token: dict[int, set[str]] = {}
+        for document in found:
+            for token in document["tokens"]:
+                ids_by_token.setdefault(token, set()).add(document["id"])
+        return [
+            len(found) == most or any(ids_by_token[token].difference(ids) for token in tokens if token in ids_by_token)
+            for tokens, ids in asked
+        ]
+
+    # What routers do.
+
+    async def take(self, lane: Lane, limit: int) -> list[StoredEvent]:
+        taken, _ = await _ROUTING.take(self._unjournaled, lane, limit)
+        return sorted(map(StoredEvent.of, taken), key=lambda stored: stored.event.position)
+
+    async def routed(self, keys: Sequence[str]) -> None:
+        if keys:
+            await self._unjournaled.update_many({"_id": {"$in": keys}}, {"$unset": dict.fromkeys(leases.FIELDS, "")})
+
+    async def route_later(self, stored: StoredEvent, delay: int, *, failed: bool = False) -> None:
+        change = {"$set": {"due": now_ms() + delay}, "$inc": {"failures": int(failed)}}
+        await self._unjournaled.update_one({"_id": stored.key, "queue": {"$exists": True}}, change)
+        self._bell.ring_here(f"events.{stored.queue}", delay + 1)
+
+    async def amend(self, stored: StoredEvent, data: JsonObject) -> None:
+        """Fill in what the bridge could not know."""
+        await self.collection.update_one({"_id": stored.key}, {"$set": {"data": to_text(data)}})
+
+    async def redrive(self, key: str) -> None:
+        values = {"queue": "bulk", "due": now_ms(), "failures": 0, "redriven": True}
+        await self.collection.update_one({"_id": key}, {"$set": values})
+        self._bell.ring("events.bulk")
+
+    # What reports and retention do.
+
+    async def by_key(self, keys: Sequence[str]) -> dict[str, StoredEvent]:
+        found = await self.collection.find({"_id": {"$in": keys}}, batch_size=len(keys) + 1).to_list()
+        return {document["_id"]: StoredEvent.of(document) for document in found}
+
+    async def of_customer(
+        self, workspace: str, customer: str, *, limit: int, types: Sequence[str] = ()
+    ) -> list[StoredEvent]:
+        """The latest first."""
+        query: Document = {"customer": customer, "workspace": workspace} | ({"type": {"$in": types}} if types else {})
+        return [
+            StoredEvent.of(each) async for each in self.collection.find(query, sort=[("position", -1)], limit=limit)
+        ]
+
+    async def of_type(self, kind: str, customers: Sequence[str]) -> list[StoredEvent]:
+        """Of every workspace."""
+        return [
+            StoredEvent.of(each) async for each in self.collection.find({"customer": {"$in": customers}, "type": kind})
+        ]
+
+    async def since(self, workspace: str, kind: str, time: int) -> list[Event]:
+        """At least those of that type which were stored since `time`."""
+        query = {"workspace": workspace, "type": kind, "position": {"$gt": _position_before(time)}}
+        with long_operation():
+            return [event_from(each) async for each in self.collection.find(query)]
 
     async def recorded(self, workspace: str, since: int | None = None) -> AsyncIterator[Event]:
         """Every event that the inbox still has, in the order in which they were stored."""
         query: Document = {"workspace": workspace}
         if since is not None:
-            query |= {"position": {"$gt": position_at(since)}, "stored": {"$gte": since}}
+            query |= {"position": {"$gt": _position_before(since)}, "stored": {"$gte": since}}
         found = self.collection.find(query, _PUBLIC, sort=[("position", 1)], batch_size=2000)
         while page := await found.to_list(2000):
             for document in page:
                 yield event_from(document)
 
-    async def take(self, lane: Lane, limit: int) -> list[Document]:
-        taken = await leases.take(self._routing, lane, "position", limit)
-        return sorted(taken, key=lambda document: document["position"])
+    async def backlogs(self) -> dict[str, leases.Backlog]:
+        return await leases.backlogs(self.collection, "stored")
 
-    async def routed(self, keys: Sequence[str]) -> None:
-        if keys:
-            await self._routing.update_many({"_id": {"$in": keys}}, {"$unset": leases.DONE})
+    async def purge(self, stored_before: int, *, keep: Sequence[str]) -> None:
+        old = {"position": {"$lt": Timestamp(max(0, stored_before // SECOND), 1)}}
+        with long_operation():
+            await self.collection.delete_many(old | {"queue": {"$exists": False}, "_id": {"$nin": keep}})
 
-    async def again(self, key: str, lane: Lane, after_ms: int, **remember: object) -> None:
-        await self._routing.update_one({"_id": key}, {"$set": {"queue": lane, "due": now_ms() + after_ms, **remember}})
-        self._bell.ring_here(f"events.{lane}", after_ms + 1)
+
+def _position_before(time: int) -> Timestamp:
+    """A position before that of any event stored since `time`, with room for a failover to another clock."""
+    return Timestamp(max(0, (time - HOUR) // SECOND), 1)
+
+
+def _number(position: Timestamp) -> int:
+    return position.time << 32 | position.inc
+
+
+def _timestamp(position: int) -> Timestamp:
+    return Timestamp(position >> 32, position & 0xFFFFFFFF)

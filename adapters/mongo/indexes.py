@@ -5,10 +5,12 @@ import asyncio
 from adapters.mongo.audit import Audit
 from adapters.mongo.caps import Caps
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.connection import Mongo, long_operation
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
+from adapters.mongo.locks import Locks
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 
@@ -21,11 +23,15 @@ async def make_indexes(services: Services) -> None:
         services.get(Ledger),
         services.get(Verdicts),
         services.get(Caps),
+        services.get(Locks),
         services.get(Catalog),
         services.get(DeadLetters),
         services.get(Audit),
     )
-    await asyncio.gather(
-        instances.traces.create_indexes(list(instances.TRACE_INDEXES)),
-        *(store.collection.create_indexes(list(store.INDEXES)) for store in stores),
-    )
+    # An outage is noticed at once here, and not only after a long operation's deadline.
+    await services.get(Mongo).connect()
+    with long_operation():
+        await asyncio.gather(
+            instances.traces.create_indexes(list(instances.TRACE_INDEXES)),
+            *(store.collection.create_indexes(list(store.INDEXES)) for store in stores),
+        )

@@ -1,22 +1,19 @@
-"""One entry per effect: who claimed it, and what came of it.
-
-`state` is one of:
-    claimed   its owner may be performing it
-    released  nothing was done, so any attempt may claim it
-    failed    nothing was done, so a later attempt may claim it
-    unknown   it may have been done; only its owner's late result can change that
-    accepted  it was done. `final` then says whether it was confirmed or withdrawn
-"""
+"""One entry for each effect: who claimed it, and what came of it."""
 
 import secrets
-from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from cachetools import TTLCache
+from pydantic import Field
 from pymongo import IndexModel, UpdateOne
 
 from adapters.clock import now_ms
 from adapters.mongo.batched import Batched, Written
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.mongo.leases import LEASE
+from adapters.mongo.stored import Stored
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
@@ -27,10 +24,37 @@ from genjin.jsondata import JsonObject, from_text, to_bytes
 from genjin.machine.outcomes import Accepted, Failed, Outcome, outcome_from_json, outcome_to_json
 from genjin.machine.state import Effect
 
-LEASE_MS = 6000
 # The workflow withdraws on time. This much later, the reconciler stops relying on it.
 _WITHDRAW_GRACE = 10 * MINUTE
-_RECENT_RESULTS = 256
+_LARGEST_CACHED = 16 * limits.KIB
+
+
+class LedgerEntry(Stored):
+    key: str = Field(alias="_id")
+    state: Literal["claimed", "released", "failed", "unknown", "accepted"]
+    """
+    claimed   Its owner may be performing it.
+    released  Nothing was done, so any attempt may claim it.
+    failed    Nothing was done, so a later attempt may claim it.
+    unknown   It may have been done. Only its owner's late result can change that.
+    accepted  It was done. `final` then says whether it was confirmed or withdrawn.
+    """
+    workspace: str
+    action: str
+    step: str
+    serial: int
+    owner: str
+    claimed_at: int
+    lease_until: int | None = None
+    timeout: int
+    repeatable: bool
+    arguments: bytes | None = None
+    outcome: bytes | None = None
+    final: bytes | None = None
+
+    @property
+    def ref(self) -> str:
+        return ref_of(self.key)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +63,7 @@ class Claim:
     workspace: str
     repeatable: bool
     owner: str = field(default_factory=lambda: secrets.token_hex(8))
+    made_at: int = field(default_factory=now_ms)
 
 
 class Ledger(Service):
@@ -54,16 +79,18 @@ class Ledger(Service):
         self._journaled = Batched(services, self.collection)
         self._unjournaled = Batched(services, mongo.own("ledger", journaled=False))
         self._sealer = services.get(Sealer)
-        self._recent: OrderedDict[str, Accepted] = OrderedDict()
+        self._just_accepted: TTLCache[str, tuple[Accepted, int]] = TTLCache(256, ttl=10)
+
+    # Claiming and recording.
 
     async def claim(self, claim: Claim, *, abandoned_by: str | None = None) -> bool:
         """Safe to repeat after a lost answer. Only a repeatable effect may be taken from its owner."""
         # If the claim to a repeatable effect is lost in a crash, the effect is repeated, which is harmless.
         writes = self._unjournaled if claim.repeatable else self._journaled
-        operation = self._claiming(claim, abandoned_by, {"state": "claimed", "leaseUntil": now_ms() + LEASE_MS})
-        return await writes.write(operation) is not Written.DUPLICATE
+        values = {"state": "claimed", "claimedAt": now_ms(), "leaseUntil": now_ms() + LEASE}
+        return await writes.write(self._claiming(claim, abandoned_by, values)) is not Written.DUPLICATE
 
-    def _claiming(self, claim: Claim, abandoned_by: str | None, standing: Document) -> UpdateOne:
+    def _claiming(self, claim: Claim, abandoned_by: str | None, state: Document) -> UpdateOne:
         effect = claim.effect
         claimable: list[Document] = [
             {"state": "released"},
@@ -77,77 +104,128 @@ class Ledger(Service):
             "step": effect.step,
             "serial": effect.serial,
             "owner": claim.owner,
-            "claimedAt": now_ms(),
+            "claimedAt": claim.made_at,
             "timeout": effect.timeout,
             "repeatable": claim.repeatable,
             # Reading back needs them after the workflow is gone.
             "arguments": None if claim.repeatable else self._sealer.seal(to_bytes(effect.arguments)),
         }
-        return UpdateOne({"_id": effect.key, "$or": claimable}, {"$set": values | standing}, upsert=True)
+        return UpdateOne({"_id": effect.key, "$or": claimable}, {"$set": values | state}, upsert=True)
 
     async def renew(self, claim: Claim) -> None:
         mine = {"_id": claim.effect.key, "owner": claim.owner, "state": "claimed"}
-        await self._unjournaled.write(UpdateOne(mine, {"$set": {"leaseUntil": now_ms() + LEASE_MS}}))
+        await self._unjournaled.write(UpdateOne(mine, {"$set": {"leaseUntil": now_ms() + LEASE}}))
 
-    async def record(
-        self, key: str, owner: str, outcome: Outcome | None, *, timeout: int, claim: Claim | None = None
-    ) -> None:
-        """Anything but an acceptance or a failure releases the claim. The owner itself passes its `claim`."""
-        values: Document = {"state": "released"}
-        if isinstance(outcome, Accepted | Failed):
-            plain = to_bytes(outcome_to_json(outcome))
-            values = {"state": _state_of(outcome), "outcome": self._sealer.seal(plain)}
-            if isinstance(outcome, Accepted) and outcome.outstanding:
-                values["withdrawAt"] = now_ms() + timeout + _WITHDRAW_GRACE
-        mine = {"_id": key, "owner": owner}
-        in_time = UpdateOne(mine | {"state": "claimed"}, {"$set": values, "$unset": {"leaseUntil": ""}})
-        missed = await self._journaled.write(in_time) is not Written.DONE
-        if missed and claim and claim.repeatable and isinstance(outcome, Accepted):
-            # A crash of MongoDB may have taken the claim, and a report or a withdrawal needs the result.
-            await self._journaled.write(self._claiming(claim, None, values))
-        elif missed:
-            # A late result replaces `unknown`. The instance has moved on by now, so nobody is watching it.
-            late = values | ({"withdrawAt": now_ms()} if "withdrawAt" in values else {})
-            await self._journaled.write(UpdateOne(mine | {"state": "unknown"}, {"$set": late}))
-        if isinstance(outcome, Accepted) and len(plain) < 16 * limits.KIB:
-            self._recent[key] = outcome
-            if len(self._recent) > _RECENT_RESULTS:
-                self._recent.popitem(last=False)
+    async def record(self, claim: Claim, outcome: Outcome | None) -> None:
+        """By the claim's owner. Anything but an acceptance or a failure releases the claim."""
+        key, values = claim.effect.key, self._result(outcome, claim.effect.timeout)
+        if not await self._end_claim(key, claim.owner, values):
+            if claim.repeatable and isinstance(outcome, Accepted):
+                # A crash of MongoDB may have taken the claim, and a report or a withdrawal needs the result.
+                await self._journaled.write(self._claiming(claim, None, values))
+            else:
+                # A late result replaces `unknown`. The instance has moved on by now, so nobody is watching it.
+                late = values | ({"withdrawAt": now_ms()} if "withdrawAt" in values else {})
+                given_up = {"_id": key, "owner": claim.owner, "state": "unknown"}
+                await self._journaled.write(UpdateOne(given_up, {"$set": late}))
+        if isinstance(outcome, Accepted) and len(values["outcome"]) < _LARGEST_CACHED:
+            self._just_accepted[key] = outcome, claim.made_at
 
-    async def get(self, key: str) -> Document | None:
-        return await self._journaled.read(key)
+    async def record_for_owner(self, entry: LedgerEntry, outcome: Outcome | None) -> None:
+        """For a claim that its owner has abandoned."""
+        await self._end_claim(entry.key, entry.owner, self._result(outcome, entry.timeout))
+
+    async def put_back(self, claim: Claim, outcome: Outcome) -> None:
+        """An effect that was performed before a restore lost its entry."""
+        entry = await self.get(claim.effect.key)
+        if entry is None or entry.state != "accepted":
+            await self.collection.delete_one({"_id": claim.effect.key})
+            await self._journaled.write(self._claiming(claim, None, self._result(outcome, claim.effect.timeout)))
+
+    async def _end_claim(self, key: str, owner: str, values: Document) -> bool:
+        claimed = {"_id": key, "owner": owner, "state": "claimed"}
+        operation = UpdateOne(claimed, {"$set": values, "$unset": {"leaseUntil": ""}})
+        return await self._journaled.write(operation) is Written.DONE
+
+    def _result(self, outcome: Outcome | None, timeout: int) -> Document:
+        if not isinstance(outcome, Accepted | Failed):
+            return {"state": "released"}
+        values: Document = {"outcome": self._seal(outcome)}
+        if isinstance(outcome, Failed):
+            return values | {"state": "unknown" if outcome.kind == "unknown" else "failed"}
+        if outcome.outstanding:
+            values["withdrawAt"] = now_ms() + timeout + _WITHDRAW_GRACE
+        return values | {"state": "accepted"}
+
+    # Reading.
+
+    async def get(self, key: str) -> LedgerEntry | None:
+        found = await self._journaled.read(key)
+        return LedgerEntry.model_validate(found) if found else None
+
+    def just_accepted(self, key: str) -> tuple[Accepted, int] | None:
+        """An acceptance that this process recorded a moment ago, and when it was claimed. One never changes."""
+        return self._just_accepted.get(key)
 
     async def accepted(self, key: str) -> Accepted:
-        if recent := self._recent.pop(key, None):
-            return recent
+        if recent := self.just_accepted(key):
+            return recent[0]
         entry = await self.get(key)
-        outcome = self.outcome(entry) if entry and entry["state"] == "accepted" else None
+        outcome = self.open(entry.outcome) if entry and entry.state == "accepted" else None
         if not isinstance(outcome, Accepted):
             raise PermanentError("no_result", "the ledger no longer has the result")
         return outcome
 
-    def outcome(self, entry: Document, name: str = "outcome") -> Outcome:
-        return outcome_from_json(from_text(self._sealer.open(entry[name])))
+    def open(self, sealed: bytes | None) -> Outcome:
+        assert sealed
+        return outcome_from_json(from_text(self._sealer.open(sealed)))
 
-    def arguments(self, entry: Document) -> JsonObject:
-        arguments: JsonObject = from_text(self._sealer.open(entry["arguments"]))
+    def _seal(self, outcome: Outcome) -> bytes:
+        return self._sealer.seal(to_bytes(outcome_to_json(outcome)))
+
+    def arguments(self, entry: LedgerEntry) -> JsonObject:
+        assert entry.arguments
+        arguments: JsonObject = from_text(self._sealer.open(entry.arguments))
         return arguments
+
+    async def refs_with_unknown(self, workspace: str) -> list[str]:
+        keys = await self.collection.distinct("_id", {"workspace": workspace, "state": "unknown"})
+        return [ref_of(key) for key in keys]
+
+    async def count_unknown(self) -> int:
+        return await self.collection.count_documents({"state": "unknown", "workspace": {"$gte": ""}})
+
+    # Withdrawing and repairing.
 
     async def conclude(self, key: str, final: Outcome) -> None:
         """Nothing more can come of it: it was confirmed, withdrawn, or failed after it was accepted."""
-        sealed = self._sealer.seal(to_bytes(outcome_to_json(final)))
-        await self._journaled.write(UpdateOne({"_id": key}, {"$set": {"final": sealed}, "$unset": {"withdrawAt": ""}}))
+        change = {"$set": {"final": self._seal(final)}, "$unset": {"withdrawAt": ""}}
+        await self._journaled.write(UpdateOne({"_id": key}, change))
 
-    async def withdraw_at(self, entries: Document, when: int) -> None:
+    async def withdraw_at(self, key: str, when: int) -> None:
+        await self._withdraw_at({"_id": key}, when)
+
+    async def withdraw_all(self, ref: str) -> None:
+        """Have the reconciler withdraw whatever the instance still has outstanding."""
+        await self._withdraw_at(_entries_of(ref), now_ms())
+
+    async def _withdraw_at(self, entries: Document, when: int) -> None:
         await self.collection.update_many(entries | {"withdrawAt": {"$exists": True}}, {"$set": {"withdrawAt": when}})
 
+    async def abandoned(self, lease_ended_before: int, limit: int) -> list[LedgerEntry]:
+        return await self._find({"leaseUntil": {"$lte": lease_ended_before}}, limit)
 
-def entries_of(ref: str) -> Document:
-    """A filter for one entry's effects, whose keys start with its ref."""
-    return {"_id": {"$gt": f"{ref_of(ref)}-", "$lt": f"{ref_of(ref)}."}}
+    async def due_for_withdrawal(self, limit: int) -> list[LedgerEntry]:
+        return await self._find({"withdrawAt": {"$lte": now_ms()}}, limit)
+
+    async def _find(self, query: Document, limit: int = 0) -> list[LedgerEntry]:
+        return [LedgerEntry.model_validate(each) for each in await self.collection.find(query, limit=limit).to_list()]
+
+    async def purge(self, refs: Sequence[str]) -> None:
+        if refs:
+            await self.collection.delete_many({"$or": [_entries_of(ref) for ref in refs]})
 
 
-def _state_of(outcome: Accepted | Failed) -> str:
-    if isinstance(outcome, Accepted):
-        return "accepted"
-    return "unknown" if outcome.kind == "unknown" else "failed"
+def _entries_of(ref: str) -> Document:
+    """The keys of an instance's effects start with its ref."""
+    return {"_id": {"$gt": f"{ref}-", "$lt": f"{ref}."}}

@@ -1,15 +1,29 @@
 """Why a trigger started nothing. Kept so that `why` can say it, and so that a redelivery is not judged again."""
 
+from collections import Counter
+
+from pydantic import Json
 from pymongo import IndexModel, InsertOne
 
 from adapters.clock import now_ms
 from adapters.mongo.batched import Batched
-from adapters.mongo.connection import STORED_FORMAT, Mongo
+from adapters.mongo.connection import STORED_FORMAT, Document, Mongo, aggregate, long_operation
 from adapters.mongo.inbox import customer_of
+from adapters.mongo.paging import between
+from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
 from genjin.events import Event
-from genjin.jsondata import digest, to_text
+from genjin.jsondata import JsonObject, digest, to_text
 from genjin.routing import Refusal
+
+
+class Verdict(Stored):
+    flow: str
+    event_id: str
+    reason: str
+    detail: str
+    values: Json[JsonObject]
+    at: int
 
 
 class Verdicts(Service):
@@ -37,6 +51,22 @@ class Verdicts(Service):
 
     async def exists(self, workspace: str, event: Event, flow: str) -> bool:
         return await self._batched.read(_key(workspace, event, flow)) is not None
+
+    async def of_customer(self, workspace: str, customer: str, *, limit: int) -> list[Verdict]:
+        """The latest first."""
+        found = self.collection.find({"customer": customer, "workspace": workspace}, sort=[("at", -1)], limit=limit)
+        return [Verdict.model_validate(document) async for document in found]
+
+    async def count_by_reason(self, workspace: str, flow: str, since: int | None, until: int | None) -> Counter[str]:
+        pipeline: list[Document] = [
+            {"$match": {"workspace": workspace, "flow": flow} | between("at", since, until)},
+            {"$group": {"_id": "$reason", "count": {"$sum": 1}}},
+        ]
+        return Counter({group["_id"]: group["count"] for group in await aggregate(self.collection, pipeline)})
+
+    async def purge(self, before: int) -> None:
+        with long_operation():
+            await self.collection.delete_many({"at": {"$lt": before}})
 
 
 def _key(workspace: str, event: Event, flow: str) -> str:

@@ -3,7 +3,6 @@
 A route takes one of `Reader`, `Sender`, `Manager` and `Admin`, and acts in that caller's workspace alone.
 """
 
-import codecs
 from collections.abc import Callable, Coroutine
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -14,13 +13,12 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
-from starlette.types import Message
 
 from adapters.api_tokens import ApiTokens, BadToken, Caller, Right
 from adapters.services import Services
 from bridge.body import read_body
 from genjin.errors import GenjinError, InvalidInput
-from genjin.jsondata import parse_valid_json
+from genjin.jsondata import parse_json
 from genjin.language.problems import InvalidFile
 
 _BEARER = HTTPBearer(bearerFormat="JWT", description="Made by `genjin token`.", auto_error=False)
@@ -42,6 +40,21 @@ class Forbidden(GenjinError):
     pass
 
 
+class _ReadRequest(Request):
+    """Its body is already read and parsed. FastAPI's own parser would keep half an emoji, which cannot be stored."""
+
+    def __init__(self, request: Request, body: bytes, parsed: Any) -> None:
+        super().__init__(request.scope, request.receive)
+        self._content = body
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
 class _GuardedRoute(APIRoute):
     """FastAPI reads and parses a body of any size before it runs a dependency, so the token and size come first."""
 
@@ -56,10 +69,8 @@ class _GuardedRoute(APIRoute):
                 if not takes_query and (stray := sorted(request.query_params.keys() - {"workspace"})):
                     raise InvalidInput(f"this route takes no query parameter {stray[0]}")
                 body = await read_body(request)
-                if body and self.body_field:
-                    # FastAPI's own parser lets through broken Unicode, which MongoDB cannot store.
-                    parse_valid_json(body.removeprefix(codecs.BOM_UTF8), "the request's body")
-                return await handle(_replaying(request, body))
+                parsed = parse_json(body, "the request's body") if body and self.body_field else None
+                return await handle(_ReadRequest(request, body, parsed))
             except InvalidFile as error:
                 return JSONResponse({"error": str(error), "problems": [asdict(each) for each in error.problems]}, 400)
             except BadToken as error:
@@ -86,13 +97,6 @@ async def _authenticate(request: Request) -> Caller:
     if bearer is None:
         raise BadToken("send the header `Authorization: Bearer TOKEN`, with a token from `genjin token`")
     return (await _services(request)).get(ApiTokens).verify(bearer.credentials)
-
-
-def _replaying(request: Request, body: bytes) -> Request:
-    async def receive() -> Message:
-        return {"type": "http.request", "body": body}
-
-    return Request(request.scope, receive)
 
 
 async def _services(request: Request) -> Services:

@@ -6,11 +6,11 @@ from fastapi import Query, Response
 
 from adapters.api_tokens import Caller
 from adapters.mongo.dead_letters import Kind
+from adapters.mongo.filters import LetterFilter
 from adapters.services import Services
 from bridge.api.access import Admin, AppServices, Manager, Reader, api_router
 from bridge.api.shapes import Answer, Bulk, Changed, Page, Paging, Period
 from engine.operations import dead_letters
-from engine.operations.dead_letters import LetterFilter
 
 router = api_router("dead-letters")
 

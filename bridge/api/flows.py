@@ -17,6 +17,11 @@ class Files(Given):
     """Each file's YAML by its name. A flow with no `flow:` is named after its file."""
 
 
+class ToPublish(Files):
+    force: bool = False
+    """Publish content that was rolled back."""
+
+
 class Target(Given):
     version: Version | None = None
     """Default: the one that the live version replaced."""
@@ -99,9 +104,9 @@ async def list_flows(caller: Reader, services: AppServices, given: Annotated[Pag
 
 
 @router.post("/flows", response_model=list[Published])
-async def publish_flows(caller: Manager, services: AppServices, given: Files) -> Any:
+async def publish_flows(caller: Manager, services: AppServices, given: ToPublish) -> Any:
     """Make the files live together or, if any has a mistake, none. Unchanged content publishes nothing."""
-    return await versions.publish(services, caller.workspace, given.files, by=caller.actor)
+    return await versions.publish(services, caller.workspace, given.files, by=caller.actor, force=given.force)
 
 
 @router.post("/flows/diff", response_model=list[Diff])

@@ -6,12 +6,12 @@ from fastapi import Query
 from pydantic import ConfigDict, Field
 
 from adapters.api_tokens import Caller
+from adapters.mongo.filters import InstanceFilter
 from adapters.services import Services
 from bridge.api.access import AppServices, Manager, Reader, api_router
 from bridge.api.shapes import Answer, Bulk, Changed, Given, Page, Paging, Period, Version
 from engine.operations import instances as operations
 from engine.reports import instances as queries
-from engine.reports.instances import InstanceFilter
 from genjin.machine.state import Status
 
 router = api_router("instances")
@@ -25,6 +25,8 @@ class Which(Period):
     customer: str | None = None
     unknown: bool = False
     """Only those with a message that may or may not have gone out."""
+    stuck: bool = False
+    """Only those that cannot move until somebody acts."""
     jobs: bool = False
     """CRM jobs in the place of flows' instances."""
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from adapters.mongo.filters import LetterFilter
 from adapters.services import Services
 from cli.bulk import All, DryRun, change
 from cli.filters import Since, Until, not_blank, period, text_option
@@ -14,7 +15,7 @@ from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
 from cli.output import say
 from cli.project import operator, project_settings, run_with_services
-from engine.operations.dead_letters import LetterFilter, dead_letter_body, discard, list_dead_letters, redrive
+from engine.operations.dead_letters import dead_letter_body, discard, list_dead_letters, redrive
 from genjin.jsondata import JsonObject
 
 command = typer.Typer()

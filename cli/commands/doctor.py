@@ -9,22 +9,20 @@ from functools import partial
 from typing import Annotated
 
 import typer
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 
-from adapters.amqp import broker
+from adapters.crm import diagnosis as crm_diagnosis
 from adapters.mongo.catalog import Catalog
-from adapters.mongo.connection import Mongo
 from adapters.sealing import Sealer
 from adapters.services import Services
-from adapters.temporal import Temporal
 from adapters.wecom import diagnosis
 from cli.failures import describe_failure
 from cli.options import DEFAULT_WORKSPACE, Json
 from cli.output import print_json, print_table
 from cli.project import run_with_services
-from genjin.errors import Unavailable
+from engine.reports import server_checks
+from genjin.durations import SECOND, format_duration
 
-_PATIENCE_SECONDS = 20
+_PATIENCE = 20 * SECOND
 
 _Finding = dict[str, str]
 
@@ -33,7 +31,7 @@ def command(
     workspace: Annotated[str | None, typer.Option("--workspace", "-w", help="Default: all in the settings.")] = None,
     as_json: Json = False,
 ) -> None:
-    findings = run_with_services(partial(_examine, only=workspace))
+    findings = run_with_services(partial(_examine, only=workspace), connect=False)
     if as_json:
         print_json(findings)
     else:
@@ -43,13 +41,20 @@ def command(
 
 
 async def _examine(services: Services, only: str | None) -> list[_Finding]:
-    mongo, key, *others = await asyncio.gather(
-        _check("MongoDB", _mongo(services)),
-        _check("secret_key", _secret_key(services)),
-        _check("Temporal", _temporal(services)),
-        _check("RabbitMQ", _rabbit(services)),
+    findings = list(
+        await asyncio.gather(
+            _check("MongoDB", server_checks.mongo(services)),
+            _check("secret_key", _secret_key(services)),
+            _check("Temporal", server_checks.temporal(services)),
+            _check("RabbitMQ", server_checks.rabbit(services)),
+        )
     )
-    findings = [mongo, key, *others]
+    mongo, key, temporal, _ = findings
+    if mongo["status"] == "ok":
+        findings.append(await _check("Clock", server_checks.clock(services)))
+        if temporal["status"] != "failed":
+            findings.append(await _check("MongoDB and Temporal", server_checks.in_step(services)))
+        findings += [await _check(name, probe()) for name, probe in crm_diagnosis.probes(services).items()]
     for name in [only] if only else services.settings.workspaces or [DEFAULT_WORKSPACE]:
         if mongo["status"] == key["status"] == "ok":
             findings += await _wecom(services, name) + await _flows(services, name)
@@ -64,36 +69,18 @@ def _finding(status: str, check: str, detail: str) -> _Finding:
 
 async def _check(name: str, probe: Awaitable[str]) -> _Finding:
     try:
-        return _finding("ok", name, await asyncio.wait_for(probe, _PATIENCE_SECONDS))
+        return _finding("ok", name, await asyncio.wait_for(probe, _PATIENCE / SECOND))
     except TimeoutError:
-        return _finding("failed", name, f"no answer within {_PATIENCE_SECONDS} s")
+        return _finding("failed", name, f"no answer within {format_duration(_PATIENCE)}")
+    except server_checks.Caution as caution:
+        return _finding("warning", name, str(caution))
     except Exception as error:
         return _finding("failed", name, describe_failure(error))
-
-
-async def _mongo(services: Services) -> str:
-    # A ping needs no login, so it would pass with the wrong rights.
-    await services.get(Catalog).collection.find_one({}, {"_id": True})
-    return f"database {services.get(Mongo).database.name}"
 
 
 async def _secret_key(services: Services) -> str:
     services.get(Sealer).seal(b"")
     return "set"
-
-
-async def _temporal(services: Services) -> str:
-    client = await services.get(Temporal).client()
-    await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
-    return f"namespace {client.namespace}"
-
-
-async def _rabbit(services: Services) -> str:
-    try:
-        await broker.disconnect(await broker.connect(broker.broker_url(services.settings), "doctor"))
-    except broker.BROKER_TROUBLE:
-        raise Unavailable("RabbitMQ does not answer, or refused the login: check amqp_url") from None
-    return "logged in"
 
 
 async def _wecom(services: Services, workspace: str) -> list[_Finding]:

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from adapters.mongo.filters import InstanceFilter
 from adapters.services import Services
 from cli.filters import Customer, Flow, Jobs, Since, Status, Step, Until, Version, period
 from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.project import run_with_services
-from engine.reports.instances import InstanceFilter, list_instances
+from engine.reports.instances import list_instances
 
 
 def command(
@@ -25,6 +26,7 @@ def command(
     unknown: Annotated[
         bool, typer.Option("--unknown", help="Only those with a message that may have gone out.")
     ] = False,
+    stuck: Annotated[bool, typer.Option("--stuck", help="Only those that cannot move until somebody acts.")] = False,
     limit: Limit = None,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: Json = False,
@@ -41,6 +43,7 @@ def command(
             until=last,
             jobs=jobs,
             unknown=unknown,
+            stuck=stuck,
         )
         columns = ("id", *(() if jobs else ("version",)), "status", "step", "reason")
         await print_listing(partial(list_instances, services, workspace, wanted), columns, limit=limit, as_json=as_json)

@@ -17,9 +17,10 @@ from engine.operations.versions import publish
 
 def command(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Flow files and folders.")],
+    force: Annotated[bool, typer.Option("--force", help="Publish content that was rolled back.")] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: Json = False,
 ) -> None:
     texts = read_flows(paths)
-    published = run_with_services(lambda services: publish(services, workspace, texts, by=operator()))
+    published = run_with_services(lambda services: publish(services, workspace, texts, by=operator(), force=force))
     (print_json if as_json else print_published)(published)

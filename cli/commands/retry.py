@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
+from adapters.mongo.filters import InstanceFilter
 from cli.bulk import All, DryRun, change
 from cli.filters import Customer, Flow, Jobs, Since, Step, Until, Version, not_blank, period, text_option
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
 from cli.project import operator, project_settings
 from engine.operations.instances import retry
-from engine.reports.instances import InstanceFilter
 
 
 def command(

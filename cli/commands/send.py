@@ -27,7 +27,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     event = {"id": event_id, "type": kind, "time": time, "data": parse_json(_read(data), "--data")}
-    result = run_with_services(lambda services: submit_events(services, workspace, event, source="operator"))
+    result = run_with_services(
+        lambda services: submit_events(services, workspace, event, source="operator"), connect=False
+    )
     if as_json:
         print_json(result)
     elif result["stored"]:

@@ -17,10 +17,10 @@ from cli.project import run_with_services
 from cli.report.markup import percent
 from cli.report.page import page
 from cli.report.wording import REFUSALS, describe_period, outcomes
-from engine.reports.instances import STATUSES
 from engine.reports.stats import flow_stats
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
+from genjin.machine.state import STATUSES
 
 
 def command(

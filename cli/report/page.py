@@ -6,10 +6,10 @@ from importlib.resources import files
 from cli.report.drawing import chips, drawing
 from cli.report.markup import Html, bar, percent, tag
 from cli.report.wording import REFUSALS, describe_period, outcomes
-from engine.reports.instances import STATUSES
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
 from genjin.language.graph import describe_rule
+from genjin.machine.state import STATUSES
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">'

@@ -8,27 +8,27 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pymongo import UpdateOne
-
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog
-from adapters.mongo.connection import STORED_FORMAT, Collection, Document, Mongo
-from adapters.mongo.inbox import Inbox, event_from, event_key
+from adapters.mongo.enrolments import Enrolments
+from adapters.mongo.inbox import Inbox, StoredEvent, event_key
+from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
+from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.reports.instances import flow_with_instances
 from genjin import limits
 from genjin.errors import Conflict, InvalidInput
-from genjin.events import Event
+from genjin.events import Event, comparable
 from genjin.identity import instance_id
 from genjin.jsondata import JsonObject, digest
 from genjin.language.definition import Definition
 from genjin.lists.columns import columns_of
 from genjin.lists.roster import Row, decode, read_roster
-from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen
+from genjin.routing import Entrant, Holder, Refusal, admit, caseless_id, screen
 
 _PAGE = 500
 
@@ -97,7 +97,10 @@ async def enroll(
 class _Person:
     row: Row
     instance: str
+    caseless_id: str | None
     mark: str
+    mark_as_spelt: str
+    """Format 1 did not ignore letter case in an employee's id."""
     attempt: int = 0
     """How many earlier enrolments the router refused."""
     outcome: str = "alreadyEnrolled"
@@ -118,32 +121,35 @@ class _Enrolment:
         self._campaign, self._paused = campaign, paused
         # One time for every row, so that a void which comes while the file is being stored still counts.
         self._time = now_ms()
-        # The inbox forgets an id in time. These marks stay.
-        self._marks = services.get(Mongo).own("enrolments")
-        self._inbox, self._instances = services.get(Inbox), services.get(Instances).collection
+        self._inbox, self._marks = services.get(Inbox), services.get(Enrolments)
         self._taken: dict[str, Holder] = {}
 
     async def judge(self, rows: Sequence[Row]) -> list[_Person]:
         people = [self._person(row) for row in rows]
-        marks = await _by_id(self._marks, [person.mark for person in people])
+        attempts = await self._marks.attempts(list({mark for p in people for mark in (p.mark, p.mark_as_spelt)}))
         for person in people:
-            person.attempt = marks[person.mark]["attempt"] if person.mark in marks else 0
+            person.mark = person.mark_as_spelt if person.mark_as_spelt in attempts else person.mark
+            person.attempt = attempts.get(person.mark, 0)
         keys = [event_key(self._workspace, person.event_id) for person in people]
-        earlier, latest = await asyncio.gather(_by_id(self._inbox.collection, keys), self._latest_entries(people))
-        missed = await asyncio.gather(
-            *(self._missed_out(earlier.get(key), latest.get(p.instance)) for p, key in zip(people, keys, strict=True))
+        earlier, entries = await asyncio.gather(
+            self._inbox.by_key(keys),
+            self._services.get(InstanceSearch).latest_entries(
+                [person.instance for person in people], [person.caseless_id for person in people if person.caseless_id]
+            ),
         )
+        latest = [entries.get(person.caseless_id or person.instance) for person in people]
+        missed = await asyncio.gather(*map(self._missed_out, map(earlier.get, keys), latest))
+
         zone = self._services.settings.workspace(self._workspace).timezone
-        screened: list[tuple[_Person, Event, Entrant | Refusal]] = []
-        for person, key, again in zip(people, keys, missed, strict=True):
-            if again or (key not in earlier and person.mark not in marks):
+        screened: list[tuple[_Person, Event, Entrant | Refusal, Record | None]] = []
+        for person, key, again, last in zip(people, keys, missed, latest, strict=True):
+            if again or (key not in earlier and person.mark not in attempts):
                 person.attempt += again
                 event = self._event(person)
                 [result] = screen(self._workspace, event, [self._definition], zone=zone, now=self._time)
-                screened.append((person, event, result))
-        holders = await self._holders([r.lock for _, _, r in screened if isinstance(r, Entrant) and r.lock])
-        for person, event, result in screened:
-            last = latest.get(person.instance)
+                screened.append((person, event, result, last))
+        holders = await self._holders([r.lock for _, _, r, _ in screened if isinstance(r, Entrant) and r.lock])
+        for person, event, result, last in screened:
             refusal = result if isinstance(result, Refusal) else self._admit(result, event, last, holders)
             person.outcome, person.detail = (refusal.reason, refusal.detail) if refusal else ("starting", "")
             if refusal and person.attempt:
@@ -156,58 +162,49 @@ class _Enrolment:
     async def store(self, people: Sequence[_Person]) -> None:
         if events := [person.event for person in people if person.event]:
             await self._inbox.store(self._workspace, events)
-        about = {"format": STORED_FORMAT, "workspace": self._workspace, "flow": self._name}
-        await self._marks.bulk_write(
-            [
-                UpdateOne({"_id": person.mark}, {"$max": {"attempt": person.attempt}, "$setOnInsert": about}, True)
-                for person in people
-            ],
-            ordered=False,
-        )
+        await self._marks.remember(self._workspace, self._name, {person.mark: person.attempt for person in people})
 
     def _person(self, row: Row) -> _Person:
         key = {name: row.data[name] for name in self._trigger.instance_key}
+        compared = {name: comparable(name, value) for name, value in key.items()}
         return _Person(
             row=row,
             instance=instance_id(self._workspace, self._name, *key.values()),
-            mark=digest(self._workspace, self._name, self._campaign, sorted(key.items())),
+            caseless_id=caseless_id(self._workspace, self._name, key),
+            mark=digest(self._workspace, self._name, self._campaign, sorted(compared.items())),
+            mark_as_spelt=digest(self._workspace, self._name, self._campaign, sorted(key.items())),
         )
 
     def _event(self, person: _Person) -> Event:
-        kind, data = self._trigger.on[0], person.row.data
-        return Event(id=person.event_id, type=kind, time=self._time, data=data, source="operator", only_flow=self._name)
+        return Event(
+            id=person.event_id,
+            type=self._trigger.on[0],
+            time=self._time,
+            data=person.row.data,
+            source="operator",
+            only_flow=self._name,
+            campaign=self._campaign or None,
+        )
 
-    async def _latest_entries(self, people: Sequence[_Person]) -> dict[str, Document]:
-        fields = dict.fromkeys(("id", "open", "startedAt", "endedAt"), True)
-        query = {"id": {"$in": [person.instance for person in people]}}
-        found = await self._instances.find(query, fields, sort=[("id", 1), ("entry", 1)]).to_list(None)
-        return {row["id"]: row for row in found}
-
-    async def _missed_out(self, earlier: Document | None, latest: Document | None) -> bool:
+    async def _missed_out(self, earlier: StoredEvent | None, latest: Record | None) -> bool:
         """Their last enrolment was refused, and they have not been in the flow at any time since."""
-        if earlier is None or (latest and (latest.get("open") or latest["endedAt"] >= earlier["stored"])):
+        if earlier is None or (latest and (latest.open or (latest.ended_at or 0) >= earlier.event.stored)):
             return False
-        return await self._services.get(Verdicts).exists(self._workspace, event_from(earlier), self._name)
+        return await self._services.get(Verdicts).exists(self._workspace, earlier.event, self._name)
 
     async def _holders(self, names: list[str]) -> dict[str, Holder]:
-        locks = (await _by_id(self._services.get(Locks).collection, names)).values()
-        query = {"_id": {"$in": [lock["holder"] for lock in locks]}, "status": "running"}
-        live = set(await self._instances.distinct("_id", query)) if locks else set()
+        locks = [lock for lock in await asyncio.gather(*map(self._services.get(Locks).get, names)) if lock]
+        holders = await asyncio.gather(*(self._services.get(Instances).status(lock.holder) for lock in locks))
         return {
-            lock["_id"]: Holder(instance=lock["instance"], priority=lock["priority"])
-            for lock in locks
-            if lock["holder"] in live
+            lock.name: Holder(instance=lock.instance, priority=lock.priority)
+            for lock, holder in zip(locks, holders, strict=True)
+            if holder and holder.status == "running"
         }
 
-    def _admit(self, entrant: Entrant, event: Event, row: Document | None, held: dict[str, Holder]) -> Refusal | None:
-        last = LastEntry(live=bool(row.get("open")), started_at=row["startedAt"]) if row else None
+    def _admit(self, entrant: Entrant, event: Event, latest: Record | None, held: dict[str, Holder]) -> Refusal | None:
+        last = latest.as_last_entry() if latest else None
         holder = self._taken.get(entrant.lock) or held.get(entrant.lock) if entrant.lock else None
         refusal = admit(entrant, event, last=last, holder=holder, paused=self._paused)
         if entrant.lock and not refusal:
             self._taken[entrant.lock] = Holder(instance=entrant.instance, priority=entrant.priority)
         return refusal
-
-
-async def _by_id(collection: Collection, ids: list[str]) -> dict[str, Document]:
-    found = await collection.find({"_id": {"$in": ids}}, batch_size=_PAGE + 1).to_list(None) if ids else []
-    return {document["_id"]: document for document in found}

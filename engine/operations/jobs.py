@@ -5,11 +5,13 @@ import secrets
 import structlog
 
 from adapters import tracing
+from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.mongo.bell import Bell
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
-from adapters.mongo.instances import Instances, new_row
+from adapters.mongo.instances import Instances
+from adapters.mongo.record import Record
 from adapters.sealing import Sealer
 from adapters.services import Services
 from genjin import limits
@@ -62,11 +64,20 @@ async def store_message(services: Services, body: bytes, default_id: str, *, key
         log.warning("job.unknown_key", workspace=parsed.workspace, type=parsed.type, id=parsed.id, key=first)
     trigger, instance = job_trigger(parsed, body, now), instance_id(parsed.workspace, parsed.type, parsed.id)
     zone = settings.workspace(parsed.workspace).timezone
-    row = new_row(
-        parsed.workspace, instance, entry_ref(instance), job_definition(trigger), trigger, lane="jobs", zone=zone
+    record = Record.new(
+        parsed.workspace,
+        instance,
+        entry_ref(instance),
+        job_definition(trigger),
+        trigger,
+        lane="jobs",
+        zone=zone,
+        now=now,
+        private=services.get(Sealer).seal(to_bytes(trigger.private)),
+        **tracing.context_to_store(),
     )
-    row["private"] = services.get(Sealer).seal(to_bytes(trigger.private))
-    if await services.get(Instances).create(row | tracing.context_to_store()):
+    if await services.get(Instances).create(record):
+        checkpoint("job stored", record.flow)
         services.get(Bell).ring("starts.jobs")
     else:
-        await services.get(Instances).confirm_repeat(row["_id"])
+        await services.get(Instances).confirm_repeat(record.ref)

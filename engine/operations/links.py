@@ -9,10 +9,10 @@ from bson import ObjectId
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.connection import STORED_FORMAT, Document
+from adapters.mongo.paging import page
 from adapters.services import Services
 from adapters.wecom.api import Api
 from adapters.wecom.links import Links, create_acquisition_link, create_contact_code
-from engine.reports.paging import page
 from genjin.errors import InvalidInput, UnknownOutcome
 
 LinkKind = Literal["code", "acquisition"]

@@ -6,8 +6,9 @@ from collections import defaultdict
 import stamina
 
 from adapters.clock import now_ms
-from adapters.mongo.inbox import Inbox, event_from, position_at
-from adapters.mongo.instances import Instances, trigger_of
+from adapters.mongo.filters import InstanceFilter
+from adapters.mongo.inbox import Inbox
+from adapters.mongo.instance_search import InstanceSearch
 from adapters.services import Services
 from adapters.wecom import contacts
 from adapters.wecom.api import Api
@@ -69,21 +70,18 @@ async def sync_contacts(
 async def _live_contacts(services: Services, workspace: str) -> dict[str, dict[str, int]]:
     """By employee and customer, when the pair's newest live instance started."""
     pairs: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    live = {"workspace": workspace, "kind": "flow", "status": "running"}
-    async for record in services.get(Instances).collection.find(live, {"trigger": True}):
-        trigger = trigger_of(record)
-        employee, customer = key_text(trigger.data.get("employeeId")), key_text(trigger.data.get("customerId"))
-        # The gateway's ids are not WeCom's.
-        if employee and customer and trigger.source != "gateway":
-            pairs[employee][customer] = max(trigger.time, pairs[employee].get(customer, 0))
+    async for page in services.get(InstanceSearch).each(workspace, InstanceFilter(), ["running"]):
+        for trigger in (record.trigger for record in page):
+            employee, customer = key_text(trigger.data.get("employeeId")), key_text(trigger.data.get("customerId"))
+            # The gateway's ids are not WeCom's.
+            if employee and customer and trigger.source != "gateway":
+                pairs[employee][customer] = max(trigger.time, pairs[employee].get(customer, 0))
     return pairs
 
 
 async def _missed_departure(api: Api, employee: str, started: int) -> Event | None:
     """None if the inbox has the departure already."""
-    query = {"workspace": api.workspace, "type": "employee.left", "position": {"$gt": position_at(started)}}
-    async for known in api.services.get(Inbox).collection.find(query):
-        event = event_from(known)
+    for event in await api.services.get(Inbox).since(api.workspace, "employee.left", started):
         if str(event.data.get("employeeId")).lower() == employee.lower() and event.time >= started - started % SECOND:
             return None
     return Event(id=uuid.uuid4().hex, type="employee.left", time=now_ms(), data={"employeeId": employee}, source="sync")

@@ -1,29 +1,33 @@
 """Publishing, rolling back and pausing flows, and the record of who did."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 
 from adapters.mongo.audit import Audit
+from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog, LiveFlows
-from adapters.mongo.connection import aggregate
+from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from adapters.wecom.diagnosis import unraised_warnings
-from engine.reports.paging import between, page
 from genjin.check import LoadedFlow, load_flows
-from genjin.errors import Conflict, InvalidInput, NotFound
+from genjin.errors import Conflict, NotFound
 from genjin.jsondata import JsonObject
-from genjin.language.definition import Flow
+from genjin.language.definition import Definition, Flow
 from genjin.language.diff import diff_flows
+from genjin.language.problems import InvalidFile, Problem
+from genjin.matching import CARD_CLICKED
 from genjin.times import format_time, to_ms
 
 
-async def publish(services: Services, workspace: str, texts: Mapping[str, str], *, by: str) -> list[JsonObject]:
+async def publish(
+    services: Services, workspace: str, texts: Mapping[str, str], *, by: str, force: bool = False
+) -> list[JsonObject]:
     """Make the files (name to text) live together, or none of them.
 
+    Content that was rolled back is refused without `force`.
     Returns `{flow, version, changed, listens, warnings}` for each.
     """
     catalog = services.get(Catalog)
@@ -32,7 +36,7 @@ async def publish(services: Services, workspace: str, texts: Mapping[str, str], 
         # A large file can take seconds to check, and the bridge must go on answering callbacks.
         loaded = await asyncio.to_thread(load_flows, texts, others=live.flows)
         changed = [item for item in loaded if not _is_live(item.flow, live)]
-        numbered = [await _number(catalog, workspace, item) for item in changed]
+        numbered = [await _number(catalog, workspace, item, force=force) for item in changed]
         stored = [
             exists or await catalog.add_version(workspace, flow, item.text, by)
             for item, (flow, exists) in zip(changed, numbered, strict=True)
@@ -55,8 +59,7 @@ def _published(flow: Flow, settings: WorkspaceSettings) -> JsonObject:
 async def _make_live(catalog: Catalog, workspace: str, live: LiveFlows, flows: dict[str, Flow]) -> bool:
     for name in flows.keys() & live.flows.keys():
         # A rollback returns to this. The number before may be one that was itself rolled back, or was never live.
-        version = {"workspace": workspace, "name": name, "version": flows[name].version}
-        await catalog.collection.update_one(version, {"$set": {"replaced": live.flows[name].version}})
+        await catalog.mark_version(workspace, name, flows[name].version or 0, replaced=live.flows[name].version)
     return await catalog.replace(workspace, _with_flows(live, flows))
 
 
@@ -64,11 +67,14 @@ def _is_live(flow: Flow, live: LiveFlows) -> bool:
     return flow.name in live.flows and live.flows[flow.name].fingerprint() == flow.fingerprint()
 
 
-async def _number(catalog: Catalog, workspace: str, item: LoadedFlow) -> tuple[Flow, bool]:
+async def _number(catalog: Catalog, workspace: str, item: LoadedFlow, *, force: bool) -> tuple[Flow, bool]:
     """The flow with its version, and whether that version is stored already."""
     flow, versions = item.flow, await catalog.versions(workspace, item.flow.name)
     latest = versions[-1]["version"] if versions else 0
     same = [stored["version"] for stored in versions if stored["fingerprint"] == flow.fingerprint()]
+    if not force and (taken_back := [s["version"] for s in versions if s.get("rolledBack") and s["version"] in same]):
+        cause = f"this is version {taken_back[-1]} of {flow.name}, which was rolled back"
+        raise InvalidFile([Problem(item.file, 1, cause, "mend the file, or publish it with --force")])
     if (flow.version or latest) in same:
         return flow.model_copy(update={"version": flow.version or latest}), True
     if flow.version is not None and flow.version <= latest:
@@ -80,7 +86,7 @@ async def _number(catalog: Catalog, workspace: str, item: LoadedFlow) -> tuple[F
 
 
 def _listened(flow: Flow) -> set[str]:
-    answers = {"card.clicked"} if any(getattr(s, "action", None) == "askApproval" for s in flow.by_id.values()) else ()
+    answers = {CARD_CLICKED} if Definition(flow=flow).asks_approval else ()
     return {kind for rule in flow.event_rules() for kind in rule.on or ()}.union(answers)
 
 
@@ -100,14 +106,17 @@ def _named(live: LiveFlows, workspace: str, name: str) -> Flow:
 
 
 async def list_flows(services: Services, workspace: str) -> list[JsonObject]:
-    live, running = await services.get(Catalog).of(workspace), await _running(services, workspace)
+    live, running = (
+        await services.get(Catalog).of(workspace),
+        await services.get(InstanceSearch).running_by_version(workspace),
+    )
     return [_summary(live, live.flows[name], running) for name in sorted(live.flows)]
 
 
 async def show_flow(services: Services, workspace: str, name: str, version: int | None = None) -> JsonObject:
     """With every version, and the text of the live one or of `version`."""
     catalog, zone = services.get(Catalog), services.settings.workspace(workspace).zone
-    live, running = await catalog.of(workspace), await _running(services, workspace, flow=name)
+    live, running = await catalog.of(workspace), await services.get(InstanceSearch).running_by_version(workspace, name)
     flow = _named(live, workspace, name)
     versions = [
         {
@@ -133,17 +142,6 @@ def _summary(live: LiveFlows, flow: Flow, running: dict[str, dict[int, int]]) ->
     }
 
 
-async def _running(services: Services, workspace: str, **only: str) -> dict[str, dict[int, int]]:
-    pipeline: list[JsonObject] = [
-        {"$match": {"workspace": workspace, "kind": "flow", "status": "running", **only}},
-        {"$group": {"_id": {"flow": "$flow", "version": "$version"}, "count": {"$sum": 1}}},
-    ]
-    counts: dict[str, dict[int, int]] = {}
-    async for group in aggregate(services.get(Instances).collection, pipeline):
-        counts.setdefault(group["_id"]["flow"], {})[group["_id"]["version"]] = group["count"]
-    return counts
-
-
 async def diff_drafts(services: Services, workspace: str, texts: Mapping[str, str]) -> list[JsonObject]:
     """What publishing the files would change. `from` is None for a new flow, and `to` is None for a draft."""
     live = await services.get(Catalog).of(workspace)
@@ -164,7 +162,7 @@ async def diff_versions(
 
 
 async def _diff(services: Services, workspace: str, old: Flow | None, new: Flow) -> JsonObject:
-    running = (await _running(services, workspace, flow=new.name)).get(new.name, {})
+    running = (await services.get(InstanceSearch).running_by_version(workspace, new.name)).get(new.name, {})
     return {
         "flow": new.name,
         "from": old.version if old else None,
@@ -194,6 +192,9 @@ async def rollback(services: Services, workspace: str, name: str, version: int |
 
     if version != was:
         await _change(services, workspace, change)
+        # Going to a later version takes nothing back.
+        await catalog.mark_version(workspace, name, was or 0, rolledBack=version < (was or 0))
+        await catalog.mark_version(workspace, name, version, rolledBack=False)
         await services.get(Audit).add(workspace, by, "rollback", flow=name, detail=f"version {was} to {version}")
     return {"flow": name, "version": version, "was": was}
 
@@ -204,8 +205,7 @@ async def set_paused(services: Services, workspace: str, name: str | None, pause
     def change(live: LiveFlows) -> LiveFlows:
         if name is None:
             return replace(live, all_paused=paused)
-        if _named(live, workspace, name).trigger is None:
-            raise InvalidInput(f"{name} has no trigger: pause the flow that calls it")
+        _named(live, workspace, name).require_trigger("pause the flow that calls it")
         if live.all_paused and not paused:
             raise Conflict(f"the whole workspace {workspace} is paused: resume that first")
         return replace(live, paused=live.paused | {name} if paused else live.paused - {name})
@@ -213,13 +213,10 @@ async def set_paused(services: Services, workspace: str, name: str | None, pause
     await _change(services, workspace, change)
     await services.get(Audit).add(workspace, by, "pause" if paused else "resume", flow=name)
     if not paused:
-        # Imported here, so that reading flows does not pay for loading Temporal's SDK.
-        from engine.runtime.reconciler import release_paused
-
-        # The reconciler wakes the rest, and all of them if Temporal is away just now.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(3):
-                await release_paused(services)
+        live = await services.get(Catalog).of(workspace)
+        for flow in [name] if name else live.flows.keys() - live.paused:
+            await services.get(Instances).wake_paused(workspace, flow)
+        services.get(Bell).ring("wakes.bulk")
     return {"flow": name, "paused": paused}
 
 
@@ -240,8 +237,6 @@ async def list_audit(
     after: str | None = None,
 ) -> JsonObject:
     """`{items, next}`, newest first."""
-    query = {"workspace": workspace} | ({"flow": flow} if flow else {}) | between("at", since, until)
-    collection, zone = services.get(Audit).collection, services.settings.workspace(workspace).zone
-    found, more = await page(collection, query, None, by="at", limit=limit, after=after, newest_first=True)
-    fields = ("by", "action", "flow", "detail")
-    return {"items": [{"at": format_time(e["at"], zone)} | {n: e[n] for n in fields} for e in found], "next": more}
+    zone, audit = services.settings.workspace(workspace).zone, services.get(Audit)
+    entries, more = await audit.page(workspace, flow=flow, since=since, until=until, limit=limit, after=after)
+    return {"items": [entry.model_dump() | {"at": format_time(entry.at, zone)} for entry in entries], "next": more}

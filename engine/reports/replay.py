@@ -11,15 +11,14 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
-from temporalio.worker import Replayer
+from temporalio.worker import Interceptor, Replayer
 
 from adapters.converter import DATA_CONVERTER
 from adapters.services import Services
-from adapters.temporal import Temporal, unavailable
+from adapters.temporal import OUR_WORKFLOWS, Temporal, unavailable
 from engine.runtime import sweeps
-from engine.runtime.reconciler import OUR_WORKFLOWS
 from genjin.errors import InvalidInput
-from workflows.entry import WORKFLOWS
+from workflows.instance import WORKFLOWS
 
 _NOT_A_HISTORY = "not a history: export one with `temporal workflow show -w ID -o json`"
 
@@ -69,7 +68,7 @@ async def replay_failure(replayer: Replayer, history: WorkflowHistory) -> str | 
 
 
 @contextlib.contextmanager
-def make_replayer() -> Iterator[Replayer]:
+def make_replayer(*interceptors: Interceptor) -> Iterator[Replayer]:
     """With the worker's workflows and converter. It needs no server, and performs no activity."""
     # Each failure is returned, so the SDK's own account of it would only be noise.
     sdk_log = logging.getLogger("temporalio")
@@ -85,6 +84,7 @@ def make_replayer() -> Iterator[Replayer]:
                 # The default is a hash of every imported module, computed again for each history.
                 build_id="replay",
                 debug_mode=True,
+                interceptors=interceptors,
             )
     finally:
         sdk_log.setLevel(level)

@@ -6,27 +6,20 @@ from dataclasses import dataclass, field
 
 from adapters.clock import now_ms
 from adapters.mongo.catalog import Catalog
-from adapters.mongo.connection import Document, aggregate
-from adapters.mongo.instances import Instances
+from adapters.mongo.filters import InstanceFilter
+from adapters.mongo.instance_search import InstanceSearch, Path
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
-from engine.reports.instances import STATUSES, InstanceFilter, flow_with_instances, instance_query
-from engine.reports.paging import between
+from engine.reports.instances import flow_with_instances
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
 from genjin.language.rules import parse_share
+from genjin.machine.state import STATUSES
 from genjin.steps.base import Step
 from genjin.steps.call import Call
 from genjin.steps.split import Split
 from genjin.times import format_time
-
-# Instances that went the same way make one group, so MongoDB sends a few hundred documents whatever it reads.
-_ROUTE = {name: f"${name}" for name in ("version", "status", "step", "reached", "splits")} | {
-    "waiting": "$waiting.step",
-    # A void's reason is its rule. Other reasons name an instance or quote an error, and would split every group.
-    "voidedBy": {"$cond": [{"$eq": ["$status", "voided"]}, "$reason", None]},
-}
 
 
 async def flow_stats(
@@ -45,15 +38,12 @@ async def flow_stats(
         raise InvalidInput("the period is empty: `until` must be later than `since`")
     first = version or live.version or 0
     funnels = {first: _Funnel(await catalog.flow(workspace, name, first))}
-    query = await instance_query(
-        services, workspace, InstanceFilter(flow=name, version=version, since=since, until=until)
-    )
-    async for group in aggregate(services.get(Instances).collection, _counting(query, _ROUTE)):
-        if (number := group["_id"]["version"]) not in funnels:
-            funnels[number] = _Funnel(await catalog.flow(workspace, name, number))
-        funnels[number].add(group["_id"], group["count"])
-    refusals = _counting({"workspace": workspace, "flow": name} | between("at", since, until), "$reason")
-    refused = Counter({g["_id"]: g["count"] async for g in aggregate(services.get(Verdicts).collection, refusals)})
+    wanted = InstanceFilter(flow=name, version=version, since=since, until=until)
+    for path in await services.get(InstanceSearch).paths(workspace, wanted):
+        if path.version not in funnels:
+            funnels[path.version] = _Funnel(await catalog.flow(workspace, name, path.version))
+        funnels[path.version].add(path)
+    refused = await services.get(Verdicts).count_by_reason(workspace, name, since, until)
     times = {"since": since, "until": until, "asOf": now_ms() // 1000 * 1000}
     return {
         "flow": name,
@@ -66,10 +56,6 @@ async def flow_stats(
     }
 
 
-def _counting(query: Document, by: object) -> list[Document]:
-    return [{"$match": query}, {"$group": {"_id": by, "count": {"$sum": 1}}}]
-
-
 def _in_order(statuses: Counter[str]) -> dict[str, int]:
     return {status: statuses[status] for status in STATUSES if statuses[status]}
 
@@ -79,10 +65,10 @@ class _Cohort:
     statuses: Counter[str] = field(default_factory=Counter)
     voided_by: Counter[str] = field(default_factory=Counter)
 
-    def add(self, route: Document, count: int) -> None:
-        self.statuses[route["status"]] += count
-        if route.get("voidedBy"):
-            self.voided_by[route["voidedBy"]] += count
+    def add(self, path: Path) -> None:
+        self.statuses[path.status] += path.count
+        if path.voided_by:
+            self.voided_by[path.voided_by] += path.count
 
     def to_json(self) -> JsonObject:
         return {
@@ -100,18 +86,17 @@ class _Funnel:
         self.statuses: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.arms: defaultdict[str, defaultdict[str, _Cohort]] = defaultdict(lambda: defaultdict(_Cohort))
 
-    def add(self, route: Document, count: int) -> None:
-        status, reached = route["status"], route.get("reached") or []
-        self.all.add(route, count)
-        self.reached.update(dict.fromkeys(reached, count))
-        for step, target in route.get("splits") or ():
-            self.arms[step][target].add(route, count)
-        if not route.get("step"):
-            self.before_steps[status] += count
+    def add(self, path: Path) -> None:
+        self.all.add(path)
+        self.reached.update(dict.fromkeys(path.reached, path.count))
+        for step, target in path.splits:
+            self.arms[step][target].add(path)
+        if not path.step:
+            self.before_steps[path.status] += path.count
             return
-        places = (route.get("waiting") if status == "running" else None) or [route["step"]]
-        for place in {*places, *(self._caller(place, reached) for place in places)}:
-            self.statuses[place][status] += count
+        places = (path.waiting if path.status == "running" else None) or [path.step]
+        for place in {*places, *(self._caller(place, path.reached) for place in places)}:
+            self.statuses[place][path.status] += path.count
 
     def _caller(self, place: str, reached: list[str]) -> str:
         """Whoever is inside a called flow is also at the step that called it."""

@@ -1,19 +1,23 @@
 """Everything about one customer, as one timeline: what came in, what each flow made of it, and where each is now."""
 
 import asyncio
+from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
-from adapters.mongo.connection import Document
+from adapters.mongo.catalog import Catalog
 from adapters.mongo.dead_letters import DeadLetters
-from adapters.mongo.inbox import Inbox
-from adapters.mongo.instances import Instances, trigger_of
-from adapters.mongo.verdicts import Verdicts
+from adapters.mongo.inbox import Inbox, StoredEvent
+from adapters.mongo.instance_search import InstanceSearch
+from adapters.mongo.instances import Instances
+from adapters.mongo.record import Record
+from adapters.mongo.verdicts import Verdict, Verdicts
 from adapters.services import Services
-from engine.reports.instances import STATUSES, outside_ending, standing
+from engine.reports.instances import position, unseen_lines
 from genjin import limits
 from genjin.durations import MINUTE
 from genjin.errors import InvalidInput
-from genjin.jsondata import JsonObject, from_text, to_text
+from genjin.events import Event
+from genjin.jsondata import JsonObject, to_text
 from genjin.machine.trace import brief, describe
 from genjin.times import format_time, from_ms
 
@@ -36,7 +40,7 @@ _ROUTING = {
     "unused": "; no flow has acted on it",
 }
 _MILESTONES = ("started", "ended", "retried")
-_PART_WITH_A_DEED = f'"step":"|"kind":"({"|".join(_MILESTONES)})"'
+_PART_ABOUT_A_STEP = f'"step":"|"kind":"({"|".join(_MILESTONES)})"'
 
 
 async def why(services: Services, workspace: str, customer: str, *, limit: int = DEFAULT_LIMIT) -> JsonObject:
@@ -46,71 +50,80 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
     """
     if not customer.strip():
         raise InvalidInput("name a customer, by the customerId that their events carry")
-    zone, rows = services.settings.workspace(workspace).zone, services.get(Instances).collection
-    theirs = {"customer": customer[: limits.ID_BYTES], "workspace": workspace}
-    ended = {"status": {"$in": [status for status in STATUSES if status != "running"]}}
-    searches = {
-        "events": (services.get(Inbox).collection, theirs, "position"),
-        "refusals": (services.get(Verdicts).collection, theirs, "at"),
-        "running instances": (rows, theirs | {"status": "running"}, "createdAt"),
-        "ended instances": (rows, theirs | ended, "createdAt"),
-    }
+    zone, search, key = (
+        services.settings.workspace(workspace).zone,
+        services.get(InstanceSearch),
+        customer[: limits.ID_BYTES],
+    )
     # In this order, so that an event seen as routed has its outcome among what is read after it.
-    found = [
-        await collection.find(query, sort=[(order, -1)], limit=limit + 1).to_list(None)
-        for collection, query, order in searches.values()
-    ]
-    omitted = [name for name, documents in zip(searches, found, strict=True) if len(documents) > limit]
-    events, refusals, *entries = (documents[:limit][::-1] for documents in found)
-    instances = sorted({row["_id"]: row for part in entries for row in part}.values(), key=lambda row: row["createdAt"])
-    traces = await asyncio.gather(*(_trace(services, row, limit) for row in instances))
+    events = await services.get(Inbox).of_customer(workspace, key, limit=limit + 1)
+    refusals = await services.get(Verdicts).of_customer(workspace, key, limit=limit + 1)
+    running = await search.of_customer(workspace, key, running=True, limit=limit + 1)
+    ended = await search.of_customer(workspace, key, running=False, limit=limit + 1)
+    counts = {
+        "events": len(events),
+        "refusals": len(refusals),
+        "running instances": len(running),
+        "ended instances": len(ended),
+    }
+    omitted = [name for name, count in counts.items() if count > limit]
+    events, refusals = events[:limit][::-1], refusals[:limit][::-1]
+    by_ref = {record.ref: record for record in (*running[:limit][::-1], *ended[:limit][::-1])}
+    records = sorted(by_ref.values(), key=lambda record: record.created_at)
+    traces = await asyncio.gather(*(_trace(services, record, limit) for record in records))
     omitted += ["trace lines"] if any(cut for _, cut in traces) else []
 
-    used = {refusal["eventId"] for refusal in refusals} | {line.get("id") for lines, _ in traces for line in lines}
-    used |= {trigger_of(row).id for row in instances if "trigger" in row}
-    seen_all = set(omitted) <= {"events"} and all("trigger" in row for row in instances)
-    parked = {"_id": {"$in": [event["_id"] for event in events]}, "status": "open"}
-    dead = await services.get(DeadLetters).collection.distinct("_id", parked)
+    used = {refusal.event_id for refusal in refusals} | {line.get("id") for lines, _ in traces for line in lines}
+    used |= {record.trigger.id for record in records if record.trigger_json}
+    seen_all = set(omitted) <= {"events"} and all(record.trigger_json for record in records)
+    dead = await services.get(DeadLetters).open_among([stored.key for stored in events])
+    too_early = await _passed_over(services, events, records)
 
-    def routing(event: Document) -> str:
-        if "queue" in event or event["_id"] in dead:
-            return "unrouted" if "queue" in event else "deadLetter"
-        return "unused" if seen_all and event["id"] not in used else "routed"
+    def routing(stored: StoredEvent) -> str:
+        if stored.queue or stored.key in dead:
+            return "unrouted" if stored.queue else "deadLetter"
+        return "unused" if seen_all and stored.event.id not in used else "routed"
 
     timeline = [
-        *(_received(event, routing(event), zone) for event in events),
+        *(_received(stored.event, routing(stored), too_early.get(stored.key, []), zone) for stored in events),
         *map(_not_started, refusals),
-        *(_traced(row, line, zone) for row, (lines, _) in zip(instances, traces, strict=True) for line in lines),
+        *(_traced(record, line, zone) for record, (lines, _) in zip(records, traces, strict=True) for line in lines),
     ]
     timeline.sort(key=lambda item: item["at"])
     return {
         "customerId": customer,
-        "found": bool(events or refusals or instances),
+        "found": bool(events or refusals or records),
         "timeline": [_with_times(item, zone) for item in timeline],
-        "instances": [standing(row) for row in instances],
+        "instances": [position(record) for record in records],
         "omitted": omitted,
     }
 
 
-async def _trace(services: Services, row: Document, limit: int) -> tuple[list[Document], bool]:
+async def _passed_over(
+    services: Services, events: Sequence[StoredEvent], records: Sequence[Record]
+) -> dict[str, list[str]]:
+    """For each event, the instances that listen for it and passed it over, because it came before their trigger."""
+    found: dict[str, list[str]] = {}
+    for record in records:
+        if record.trigger_json and (subscription := record.subscription(await services.get(Catalog).pinned(record))):
+            for stored in events:
+                if subscription.is_too_early(stored.event) and subscription.is_about(stored.event):
+                    found.setdefault(stored.key, []).append(record.id)
+    return {key: list(dict.fromkeys(ids)) for key, ids in found.items()}
+
+
+async def _trace(services: Services, record: Record, limit: int) -> tuple[list[JsonObject], bool]:
     """The latest lines about steps, the latest of the rest, and whether any were left out."""
-    most_deeds, stored = 4 * limit, list(row.get("trace", ()))
-    cut = False
-    if row.get("spilled"):
-        traces, own, latest = services.get(Instances).traces, {"ref": row["_id"]}, [("revision", -1)]
-        stored += (last := await traces.find(own, sort=latest, limit=most_deeds + 1).to_list(None))
-        if cut := len(last) > most_deeds:
-            deeds = own | {"lines": {"$regex": _PART_WITH_A_DEED}}
-            stored += await traces.find(deeds, sort=latest, limit=most_deeds).to_list(None)
-    parts = {part["revision"]: part["lines"] for part in stored}
-    room = {True: most_deeds, False: limit}
+    room = {True: 4 * limit, False: limit}
+    lines = await services.get(Instances).trace(record, most_parts=4 * limit + 1, and_matching=_PART_ABOUT_A_STEP)
     kept = []
-    for line in (line for revision in sorted(parts, reverse=True) for line in from_text(parts[revision])[::-1]):
+    for line in reversed(lines):
         if line["kind"] != "entered":
-            is_deed = bool(line["step"]) or line["kind"] in _MILESTONES
-            room[is_deed] -= 1
-            kept += [line] if room[is_deed] >= 0 else []
-    return kept[::-1] + outside_ending(row), cut or min(room.values()) < 0
+            is_about_a_step = bool(line["step"]) or line["kind"] in _MILESTONES
+            room[is_about_a_step] -= 1
+            kept += [line] if room[is_about_a_step] >= 0 else []
+    begins_later = bool(lines) and lines[0]["kind"] != "started"
+    return kept[::-1] + unseen_lines(record), begins_later or min(room.values()) < 0
 
 
 def _item(at: int, kind: str, text: str, **details: object) -> JsonObject:
@@ -121,32 +134,36 @@ def _values(values: JsonObject) -> str:
     return f" ({', '.join(f'{name}={to_text(value)}' for name, value in values.items())})" if values else ""
 
 
-def _received(event: Document, routing: str, zone: ZoneInfo) -> JsonObject:
-    data, source = brief(from_text(event["data"])), _SOURCES.get(event["source"], event["source"])
-    what = f"put on the list for {event['onlyFlow']}" if "onlyFlow" in event else f"{event['type']} came from {source}"
-    rest = _values({name: value for name, value in data.items() if name != "customerId"})
-    if event["stored"] - event["time"] > MINUTE:
-        rest += f"; it happened at {from_ms(event['time'], zone):%Y-%m-%d %H:%M:%S}"
-    details = {name: event[name] for name in ("id", "type", "time", "source")}
-    return _item(event["stored"], "received", what + rest + _ROUTING[routing], **details, data=data, routing=routing)
+def _received(event: Event, routing: str, too_early_for: list[str], zone: ZoneInfo) -> JsonObject:
+    data, source = brief(event.data), _SOURCES.get(event.source, event.source)
+    text = f"put on the list for {event.only_flow}" if event.only_flow else f"{event.type} came from {source}"
+    text += _values({name: value for name, value in data.items() if name != "customerId"})
+    if event.stored - event.time > MINUTE:
+        text += f"; it happened at {from_ms(event.time, zone):%Y-%m-%d %H:%M:%S}"
+    if too_early_for:
+        text += f"; passed over as too early by {', '.join(too_early_for)}, whose trigger happened after it"
+    details = {"id": event.id, "type": event.type, "time": event.time, "source": event.source, "data": data}
+    return _item(
+        event.stored, "received", text + _ROUTING[routing], **details, routing=routing, tooEarlyFor=too_early_for
+    )
 
 
-def _not_started(refusal: Document) -> JsonObject:
-    values = from_text(refusal["values"])
-    text, details = refusal["detail"] + _values(values), {name: refusal[name] for name in ("flow", "reason", "eventId")}
-    return _item(refusal["at"], "notStarted", f"did not start: {text}", **details, values=values)
+def _not_started(refusal: Verdict) -> JsonObject:
+    text = f"did not start: {refusal.detail}{_values(refusal.values)}"
+    details = {"flow": refusal.flow, "reason": refusal.reason, "eventId": refusal.event_id, "values": refusal.values}
+    return _item(refusal.at, "notStarted", text, **details)
 
 
-def _traced(row: Document, line: Document, zone: ZoneInfo) -> JsonObject:
+def _traced(record: Record, line: JsonObject, zone: ZoneInfo) -> JsonObject:
     text = describe(line, zone)
     if line["kind"] == "started":
-        text = f"started on version {row['version']}"
+        text = f"started on version {record.version}"
     elif line["kind"] == "event":
         text = f"saw {line['type']}"
     elif line.get("error", {}).get("kind") == "unknown":
         text += "; it may or may not have gone out, and genjin does not repeat it"
-    # Temporal's clock may be behind ours, and nothing is to be shown before its cause.
-    return line | {"at": max(line["at"], row["createdAt"]), "flow": row["flow"], "instance": row["id"], "text": text}
+    # Temporal's clock may be behind MongoDB's, and nothing is to be shown before its cause.
+    return line | {"at": max(line["at"], record.created_at), "flow": record.flow, "instance": record.id, "text": text}
 
 
 def _with_times(item: JsonObject, zone: ZoneInfo) -> JsonObject:

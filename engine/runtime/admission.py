@@ -1,115 +1,133 @@
 """Gives a trigger its entry, or records why not. `genjin.routing` decides; this fetches and claims atomically."""
 
-import contextlib
+from dataclasses import dataclass
 
+from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
-from adapters.lanes import Lane
-from adapters.mongo import leases
+from adapters.mongo import transitions
+from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog
-from adapters.mongo.connection import Document
-from adapters.mongo.inbox import Inbox
-from adapters.mongo.instances import Instances, new_row, trigger_of
-from adapters.mongo.locks import Locks
+from adapters.mongo.inbox import Inbox, StoredEvent
+from adapters.mongo.instances import Instances
+from adapters.mongo.leases import LEASE
+from adapters.mongo.locks import Lock, Locks
+from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
-from adapters.temporal import Temporal
 from genjin.durations import SECOND
-from genjin.errors import Unavailable
 from genjin.events import Event
 from genjin.identity import entry_ref
-from genjin.machine.state import load_state
-from genjin.matching import Subscription
-from genjin.routing import Entrant, Holder, LastEntry, admit, superseded_by
+from genjin.routing import Entrant, Holder, admit, superseded_by
 
-# A lock whose taker has no row after this long was taken by a router that will not come back for it.
-_ROW_EXPECTED = 30 * SECOND
+# A lock whose taker has no record after this long was taken by a router that will not come back for it.
+_RECORD_EXPECTED = 30 * SECOND
 
 
 class JudgeLater(Exception):
     """The instance in the way is moving, and may be about to end."""
 
 
+@dataclass(frozen=True, slots=True)
+class Entered:
+    record: Record
+    is_new: bool
+    """A new record is leased to the caller, who starts it. One that an earlier try made starts from its queue."""
+
+
 class Admission(Service):
     def __init__(self, services: Services) -> None:
-        self._settings = services.settings
+        self._services = services
         self._instances = services.get(Instances)
         self._inbox = services.get(Inbox)
         self._catalog = services.get(Catalog)
         self._locks = services.get(Locks)
         self._verdicts = services.get(Verdicts)
-        self._temporal = services.get(Temporal)
+        self._bell = services.get(Bell)
 
-    async def enter(self, stored: Document, event: Event, entrant: Entrant, *, paused: bool) -> Document | None:
-        """The new row, leased to the caller for starting; None if there is nothing to start."""
-        workspace, flow = stored["workspace"], entrant.definition.flow.name
-        row = self._row(stored, event, entrant)
-        if stored.get("tries") and await self._verdicts.exists(workspace, event, flow):
+    async def enter(self, stored: StoredEvent, entrant: Entrant, *, paused: bool) -> Entered | None:
+        """None if the trigger is refused."""
+        event, record = stored.event, self._first_entry(stored, entrant)
+        checkpoint("leased", record.customer)
+        if stored.tries and await self._verdicts.exists(stored.workspace, event, record.flow):
             return None
-        # Most triggers are a first entry, and the unique index says so without a read.
+        # Most triggers are a first entry, and the unique indexes say so without a read.
         unopposed = not entrant.lock and admit(entrant, event, last=None, holder=None, paused=paused) is None
-        if unopposed and await self._instances.create(row):
-            return row
-        while not await self._instances.standing(row["_id"]):
-            latest = await self._instances.latest(entrant.instance)
-            if latest and latest["_id"] == row["_id"]:
-                break
-            if latest and latest.get("open"):
+        if unopposed and await self._create(record):
+            return Entered(record, is_new=True)
+        while (made_earlier := await self._instances.get(record.ref)) is None:
+            latest = await self._instances.latest(entrant.instance, entrant.caseless_id)
+            if latest and latest.ref == record.ref:
+                return Entered(latest, is_new=False)
+            if latest and latest.open:
                 await self._require_rest(latest, event)
-            last = LastEntry(live=bool(latest.get("open")), started_at=latest["startedAt"]) if latest else None
             lock = await self._locks.get(entrant.lock) if entrant.lock else None
-            mine = lock is not None and lock["holder"] == row["_id"]
-            holder = await self._holder(lock, entrant.priority, event) if lock and not mine else None
-            if refusal := admit(entrant, event, last=last, holder=holder, paused=paused and not mine):
-                await self._verdicts.record(workspace, event, refusal)
-                break
-            if entrant.lock and not mine and not await self._locks.take(row, event.id, lock):
+            has_lock = lock is not None and lock.holder == record.ref
+            holder = await self._holder(lock, entrant.priority, event) if lock and not has_lock else None
+            last = latest.as_last_entry() if latest else None
+            if refusal := admit(entrant, event, last=last, holder=holder, paused=paused and not has_lock):
+                await self._verdicts.record(stored.workspace, event, refusal)
+                return None
+            if entrant.lock and not has_lock and not await self._locks.take(record, lock):
                 continue
-            if lock and (displaced := lock["before"] if mine else lock["holder"]):
-                await self._supersede(displaced, entrant.instance)
-            row["entry"] = latest["entry"] + 1 if latest else 1
-            if await self._instances.create(row):
-                return row
-        return None
+            checkpoint("locked", record.customer)
+            if lock and (displaced := lock.before if has_lock else lock.holder):
+                await self._supersede(displaced, record.id)
+            checkpoint("superseded", record.customer)
+            if await self._create(entry := record.following(latest) if latest else record):
+                return Entered(entry, is_new=True)
+        return Entered(made_earlier, is_new=False)
 
-    def _row(self, stored: Document, event: Event, entrant: Entrant) -> Document:
-        workspace, lane = stored["workspace"], _lane(stored)
-        ref, zone = entry_ref(entrant.instance, event.id, event.stored), self._settings.workspace(workspace).timezone
-        row = new_row(workspace, entrant.instance, ref, entrant.definition, event, lane=lane, zone=zone)
-        row |= {"key": list(entrant.key.items()), "due": now_ms() + leases.LEASE_MS}
-        row |= {"lock": entrant.lock, "priority": entrant.priority} if entrant.lock else {}
-        return row | {name: stored[name] for name in ("private", "traceparent") if name in stored}
+    def _first_entry(self, stored: StoredEvent, entrant: Entrant) -> Record:
+        """It is leased to this router, which is about to start it."""
+        event, now = stored.event, now_ms()
+        return Record.new(
+            stored.workspace,
+            entrant.instance,
+            entry_ref(entrant.instance, event.id, event.stored),
+            entrant.definition,
+            event,
+            lane="bulk" if stored.queue == "bulk" else "live",
+            zone=self._services.settings.workspace(stored.workspace).timezone,
+            now=now,
+            due=now + LEASE,
+            key=list(entrant.key.items()),
+            caseless_id=entrant.caseless_id,
+            caseless_entry=1 if entrant.caseless_id else None,
+            lock=entrant.lock,
+            priority=entrant.priority if entrant.lock else None,
+            private=stored.private,
+            traceparent=stored.traceparent,
+        )
 
-    async def _holder(self, lock: Document, priority: int, event: Event) -> Holder | None:
-        holder = Holder(instance=lock["instance"], priority=lock["priority"])
+    async def _create(self, record: Record) -> bool:
+        if created := await self._instances.create(record):
+            checkpoint("created", record.customer)
+        return created
+
+    async def _holder(self, lock: Lock, priority: int, event: Event) -> Holder | None:
+        holder = Holder(instance=lock.instance, priority=lock.priority)
         # Of the flows that one event triggers, only one may send, however quickly it ends.
-        if lock["triggerId"] == event.id:
+        if lock.trigger_id == event.id:
             return holder
-        row = await self._instances.get(lock["holder"])
-        if row is None and lock["takenAt"] > now_ms() - _ROW_EXPECTED:
+        record = await self._instances.get(lock.holder)
+        if record is None and lock.taken_at > now_ms() - _RECORD_EXPECTED:
             raise JudgeLater
-        if row is None or row["status"] != "running":
+        if record is None or record.status != "running":
             return None
         if holder.priority >= priority:
-            await self._require_rest(row, event)
+            await self._require_rest(record, event)
         return holder
 
-    async def _require_rest(self, row: Document, event: Event) -> None:
+    async def _require_rest(self, record: Record, event: Event) -> None:
         """A live instance refuses a trigger only when it has dealt with everything that came before it."""
-        overdue = (row.get("nextTimerAt") or event.stored) < event.stored
-        if row["status"] != "running" or not row.get("resting") or overdue:
+        overdue = (record.next_timer_at or event.stored) < event.stored
+        if record.status != "running" or not record.resting or overdue or not (state := record.state()):
             raise JudgeLater
-        definition = await self._catalog.pinned(row)
-        if subscription := Subscription.of(row["workspace"], definition, trigger_of(row), row["_id"]):
-            waiting, _ = await self._inbox.unconsumed(subscription, load_state(row["state"]).cursor)
+        if subscription := record.subscription(await self._catalog.pinned(record)):
+            waiting, _ = await self._inbox.unconsumed(subscription, state.cursor)
             if waiting and waiting[0].position <= event.position:
                 raise JudgeLater
 
     async def _supersede(self, ref: str, by: str) -> None:
-        if await self._instances.stop(ref, "superseded", superseded_by(by)) and (row := await self._instances.get(ref)):
-            # The gate refuses it from now on, and the reconciler wakes it if this does not.
-            with contextlib.suppress(Unavailable):
-                await self._temporal.wake(row["id"], "superseded")
-
-
-def _lane(stored: Document) -> Lane:
-    return "bulk" if stored["queue"] == "bulk" else "live"
+        if await self._instances.apply(ref, transitions.stop("superseded", superseded_by(by), now_ms())):
+            self._bell.ring("wakes.live")

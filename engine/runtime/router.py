@@ -1,187 +1,220 @@
 """Takes stored events, wakes the instances that they reach, and starts those that they trigger. At least once."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field
 
-from adapters.background import report
+from adapters.background import Tasks, report
 from adapters.clock import now_ms
-from adapters.lanes import Lane, Lanes
+from adapters.lanes import Lane
 from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog, LiveFlows
-from adapters.mongo.connection import OUTAGE, Document
+from adapters.mongo.connection import OUTAGE
 from adapters.mongo.dead_letters import DeadLetters
-from adapters.mongo.inbox import Inbox, event_from
-from adapters.mongo.instances import Instances
+from adapters.mongo.inbox import Inbox, StoredEvent
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
-from adapters.temporal import Temporal
-from engine.runtime.admission import Admission, JudgeLater
+from adapters.wecom import transfers
+from adapters.wecom.consent import CONSENTED
+from engine.runtime.admission import Admission, Entered, JudgeLater
 from engine.runtime.starter import Starter
-from genjin.errors import Unavailable
-from genjin.routing import Entrant, Refusal, screen
+from engine.runtime.waking import Waker
+from engine.runtime.welcomes import Welcomes
+from genjin.durations import HOUR, SECOND
+from genjin.errors import ActionError, Unavailable
+from genjin.language.definition import Definition
+from genjin.machine.opening import opening_welcome
+from genjin.machine.state import Effect
+from genjin.routing import Entrant, Refusal, endless_chain, screen
 
-_FAN_OUT_FROM = 100
-_POISON_AFTER = 3
-_SOONEST_AGAIN_MS, _LATEST_AGAIN_MS = 25, 3000
+_BATCH = 128
+_MOST_FAILURES = 3
+_SOONEST_AGAIN, _LATEST_AGAIN = 25, 3 * SECOND
+_MOST_CALLS_TO_WECOM = 256
 
 
-def _is_urgent(stored: Document, live: LiveFlows) -> bool:
-    """Jobs do not give way to what no flow wants, or to the events of their own queue, such as a dialog hook's."""
-    return stored["source"] != "queue" and (stored["type"] in live.listened or bool(live.triggered_by(stored["type"])))
+@dataclass(slots=True)
+class _Routing:
+    """One event's way through one round."""
+
+    stored: StoredEvent
+    live: LiveFlows
+    put_off: bool = True
+    """Until every flow that it triggers has judged it."""
+    welcomes: list[Awaitable[None]] = field(default_factory=list)
 
 
 class Router(Service):
     def __init__(self, services: Services) -> None:
-        self._settings = services.settings
+        self._services = services
         self._inbox = services.get(Inbox)
-        self._instances = services.get(Instances)
         self._catalog = services.get(Catalog)
         self._verdicts = services.get(Verdicts)
         self._dead_letters = services.get(DeadLetters)
         self._admission = services.get(Admission)
         self._starter = services.get(Starter)
-        self._temporal = services.get(Temporal)
-        self._lanes = services.get(Lanes)
+        self._waker = services.get(Waker)
+        self._welcomes = services.get(Welcomes)
         self._bell = services.get(Bell)
+        # Nothing that waits for WeCom or Temporal is awaited by a round, so that neither can delay the next welcome.
+        self._side_work = Tasks()
+        self._calls_to_wecom = asyncio.Semaphore(_MOST_CALLS_TO_WECOM)
 
     async def route_waiting(self, lane: Lane) -> None:
         """One round of a lane's loop."""
-        batch = await self._inbox.take(lane, self._lanes.batch(lane))
-        if not batch:
+        taken = await self._inbox.take(lane, _BATCH)
+        if not taken:
             await self._bell.wait(f"events.{lane}")
             return
-        workspaces = list({stored["workspace"] for stored in batch})
+        workspaces = list({stored.workspace for stored in taken})
         live = dict(zip(workspaces, await asyncio.gather(*map(self._catalog.of, workspaces)), strict=True))
-        if lane == "live" and (urgent := sum(_is_urgent(stored, live[stored["workspace"]]) for stored in batch)):
-            self._lanes.saw_live(urgent)
-        heard = [stored for stored in batch if stored["type"] in live[stored["workspace"]].listened]
-        fresh = [stored for stored in batch if "wokenUpTo" not in stored]
-        unwoken: set[str] = set()
-        # Neither is abandoned when the other fails, or its rows would wait for their leases.
-        too_wide, unjudged = await asyncio.gather(
-            self._wake_listeners([stored for stored in heard if "wokenUpTo" not in stored], unwoken),
-            self._start_all(fresh, live),
-            return_exceptions=True,
-        )
-        if isinstance(too_wide, BaseException):
-            raise too_wide
-        if isinstance(unjudged, BaseException):
-            raise unjudged
-        for stored in batch:
-            if stored["_id"] in unjudged:
-                delay = min(_SOONEST_AGAIN_MS * 2 ** min(stored.get("tries", 0), 10), _LATEST_AGAIN_MS)
-                await self._inbox.again(stored["_id"], lane, delay)
-            elif stored["_id"] in too_wide:
-                await self._inbox.again(stored["_id"], "bulk", 0, wokenUpTo="")
-            elif "wokenUpTo" in stored and await self._wake_next_page(stored):
-                too_wide.add(stored["_id"])
-        # An event whose wake-up failed falls due again when its lease runs out.
-        unfinished = too_wide | unjudged | unwoken
-        await self._inbox.routed([stored["_id"] for stored in batch if stored["_id"] not in unfinished])
+        batch = [_Routing(stored, live[stored.workspace]) for stored in taken if await self._is_routable(stored)]
+        heard = [each.stored for each in batch if each.stored.event.type in each.live.listened]
+        waking = self._side_work.spawn(self._waker.wake_listeners(heard))
+        try:
+            await self._admit_all(batch)
+        finally:
+            self._side_work.spawn(self._finish(batch, waking))
 
-    async def _wake_listeners(self, events: Sequence[Document], unwoken: set[str]) -> set[str]:
-        """Returns the events that reach so many instances that the bulk lane must page through them.
+    async def finish(self) -> None:
+        await self._side_work.finish(5 * SECOND)
 
-        Only those of an instance that could not be woken join `unwoken`: repeating every signal of the batch would
-        add to the load of a Temporal that is already too slow.
-        """
-        tokens = list({token for stored in events for token in stored["tokens"]})
-        limit = _FAN_OUT_FROM + len(events)
-        rows = await self._instances.listening(tokens, limit=limit) if tokens else []
-        if len(rows) < limit:
-            missed = await self._wake(rows, ", ".join(sorted({stored["type"] for stored in events})))
-            theirs = {token for row in missed for token in row["listens"]}
-            unwoken.update(stored["_id"] for stored in events if not theirs.isdisjoint(stored["tokens"]))
-            return set()
-        if len(events) == 1:
-            return {events[0]["_id"]}
-        half = len(events) // 2
-        return await self._wake_listeners(events[:half], unwoken) | await self._wake_listeners(events[half:], unwoken)
-
-    async def _wake_next_page(self, stored: Document) -> bool:
-        """Whether there are more. Until its turn comes, an instance's gate already sees the event."""
-        size = self._lanes.width("bulk") * 4
-        rows = await self._instances.listening(stored["tokens"], after=stored["wokenUpTo"], limit=size)
-        if await self._wake(rows, stored["type"]):
-            # The same page is tried again when the lease runs out.
-            return True
-        if len(rows) < size:
+    async def _is_routable(self, stored: StoredEvent) -> bool:
+        if not stored.redriven and (problem := endless_chain(stored.event)):
+            await self._give_up(stored, problem)
             return False
-        # The pause lets the workers keep up, so that the backlog waits here and not in a task queue.
-        pause_ms = size * (50 if self._lanes.yields("bulk") else 5)
-        await self._inbox.again(stored["_id"], "bulk", pause_ms, wokenUpTo=rows[-1]["_id"])
+        if transfers.is_undecided(stored.event):
+            await self._calls_to_wecom.acquire()
+            self._side_work.spawn(self._decide_transfer(stored))
+            return False
         return True
 
-    async def _wake(self, rows: Sequence[Document], why: str) -> list[Document]:
-        """Returns the rows that could not be woken."""
-        # A row whose workflow has not started is no loss: every run begins by reading the inbox.
-        results = await asyncio.gather(*(self._temporal.wake(row["id"], why) for row in rows), return_exceptions=True)
-        failed = [(row, result) for row, result in zip(rows, results, strict=True) if isinstance(result, BaseException)]
-        if failed:
-            report("wake.failed", failed[0][1], instances=len(failed))
-        return [row for row, _ in failed]
+    async def _finish(self, batch: Sequence[_Routing], waking: Awaitable[None]) -> None:
+        """If this fails, or the worker dies before it is done, the events fall due again when their leases run out."""
+        try:
+            await asyncio.gather(waking, *(welcome for each in batch for welcome in each.welcomes))
+            # After those, so that a flow which this event triggers has the first use of its code.
+            consents = [each for each in batch if each.stored.event.type == CONSENTED and each.stored.private]
+            await asyncio.gather(*map(self._send_postponed_welcome, consents))
+            await self._inbox.routed([each.stored.key for each in batch if not each.put_off])
+        except Exception as error:
+            report("route.failed", error)
 
-    async def _start_all(self, batch: Sequence[Document], live: dict[str, LiveFlows]) -> set[str]:
-        """Returns the events that must be judged again. Triggers that contend go in their stored order."""
-        unjudged: set[str] = set()
-        ahead: defaultdict[str, list[asyncio.Task[None]]] = defaultdict(list)
+    async def _send_postponed_welcome(self, routing: _Routing) -> None:
+        if not await self._welcomes.send_postponed(routing.stored):
+            routing.put_off = True
+            await self._inbox.route_later(routing.stored, SECOND)
+
+    async def _admit_all(self, batch: Sequence[_Routing]) -> None:
+        """Triggers that contend for an instance or a lock go in their stored order, and the others side by side."""
+        last_contender: dict[str, tuple[_Routing, asyncio.Task[None]]] = {}
         tasks = []
-
-        async def start(stored: Document, results: list[Entrant | Refusal], after: list[asyncio.Task[None]]) -> None:
-            if after:
-                await asyncio.wait(after)
+        for routing in batch:
             try:
-                if any(task.get_name() in unjudged for task in after):
-                    raise JudgeLater
-                await self._start_one(stored, results, live[stored["workspace"]])
-            except (JudgeLater, Unavailable, *OUTAGE):
-                unjudged.add(stored["_id"])
+                results = self._screen(routing)
             except Exception as error:
-                if not await self._park(stored, error):
-                    unjudged.add(stored["_id"])
-
-        for stored in batch:
-            try:
-                results = self._screen(stored, live[stored["workspace"]])
-            except Exception as error:
-                unjudged |= set() if await self._park(stored, error) else {stored["_id"]}
+                await self._failed(routing.stored, error)
                 continue
+            contested = {name for r in results if isinstance(r, Entrant) for name in (r.identity, r.lock) if name}
+            ahead = [last_contender[name] for name in contested if name in last_contender]
             if results:
-                contested = {name for r in results if isinstance(r, Entrant) for name in (r.instance, r.lock) if name}
-                after = [task for name in contested for task in ahead[name]]
-                tasks.append(asyncio.create_task(start(stored, results, after), name=stored["_id"]))
-                ahead.update({name: [tasks[-1]] for name in contested})
+                tasks.append(asyncio.create_task(self._admit_after(ahead, routing, results)))
+                last_contender |= dict.fromkeys(contested, (routing, tasks[-1]))
+            else:
+                routing.put_off = False
         await asyncio.gather(*tasks)
-        return unjudged
 
-    def _screen(self, stored: Document, live: LiveFlows) -> list[Entrant | Refusal]:
-        if not (definitions := live.triggered_by(stored["type"])):
+    def _screen(self, routing: _Routing) -> list[Entrant | Refusal]:
+        stored = routing.stored
+        if not (definitions := routing.live.triggered_by(stored.event.type)):
             return []
-        zone = self._settings.workspace(stored["workspace"]).timezone
-        return screen(stored["workspace"], event_from(stored), definitions, zone=zone, now=now_ms())
+        zone = self._services.settings.workspace(stored.workspace).timezone
+        return screen(stored.workspace, stored.event, definitions, zone=zone, now=now_ms())
 
-    async def _start_one(self, stored: Document, results: list[Entrant | Refusal], live: LiveFlows) -> None:
-        event, later = event_from(stored), set()
+    async def _admit_after(
+        self, ahead: list[tuple[_Routing, asyncio.Task[None]]], routing: _Routing, results: list[Entrant | Refusal]
+    ) -> None:
+        try:
+            for earlier, task in ahead:
+                await task
+                if earlier.put_off:
+                    raise JudgeLater
+            await self._admit(routing, results)
+            routing.put_off = False
+        except (JudgeLater, Unavailable, *OUTAGE):
+            await self._inbox.route_later(routing.stored, _gap(routing.stored))
+        except Exception as error:
+            await self._failed(routing.stored, error)
+
+    async def _admit(self, routing: _Routing, results: list[Entrant | Refusal]) -> None:
+        stored, undecided_locks = routing.stored, set()
         for result in results:
             if isinstance(result, Refusal):
-                await self._verdicts.record(stored["workspace"], event, result)
-            elif result.lock is None or result.lock not in later:
-                paused = live.is_paused(result.definition.flow.name)
+                await self._verdicts.record(stored.workspace, stored.event, result)
+            elif result.lock is None or result.lock not in undecided_locks:
+                paused = routing.live.is_paused(result.definition.flow.name)
                 try:
-                    if row := await self._admission.enter(stored, event, result, paused=paused):
-                        await self._starter.start(row, result.definition)
+                    entered = await self._admission.enter(stored, result, paused=paused)
                 except JudgeLater:
                     # Other flows need not wait, unless they contend for the same lock.
-                    later.add(result.lock)
-        if later:
+                    undecided_locks.add(result.lock)
+                else:
+                    if entered and not entered.record.revision:
+                        await self._begin(routing, entered, result.definition)
+        if undecided_locks:
             raise JudgeLater
 
-    async def _park(self, stored: Document, error: Exception) -> bool:
-        """An event that keeps raising becomes a dead letter, so that it is neither lost nor in the way."""
-        report("route.failed", error, event_id=stored["id"])
-        if stored.get("tries", 0) + 1 < _POISON_AFTER:
-            return False
-        reason = f"routing raised {type(error).__name__}; the worker's log has the traceback"
-        await self._dead_letters.add(stored["_id"], stored["workspace"], "event", reason, type=stored["type"])
-        return True
+    async def _begin(self, routing: _Routing, entered: Entered, live_definition: Definition) -> None:
+        record = entered.record
+        definition = live_definition if entered.is_new else await self._catalog.pinned(record)
+        # Only a trigger with a private part can carry a welcome code.
+        if record.private and (
+            welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone)
+        ):
+            await self._calls_to_wecom.acquire()
+            routing.welcomes.append(self._side_work.spawn(self._welcome_and_start(entered, definition, welcome)))
+        elif entered.is_new:
+            await self._starter.offer(record, definition)
+
+    async def _welcome_and_start(self, entered: Entered, definition: Definition, welcome: Effect) -> None:
+        try:
+            await self._welcomes.send_ahead(entered.record, definition, welcome)
+        finally:
+            self._calls_to_wecom.release()
+        if entered.is_new:
+            await self._starter.offer(entered.record, definition)
+
+    async def _decide_transfer(self, stored: StoredEvent) -> None:
+        try:
+            try:
+                transferred = await transfers.ask_wecom(self._services, stored.workspace, stored.event)
+            except ActionError as error:
+                # Guessing would greet a customer of many years as a new one.
+                report("transfer.unknown", error, event_id=stored.event.id)
+                if (age := now_ms() - stored.event.stored) < HOUR:
+                    await self._inbox.route_later(stored, max(age // 4, error.retry_after_ms or 0, SECOND))
+                else:
+                    await self._give_up(stored, f"WeCom has not said whether it is a transfer: {error.message}")
+            else:
+                await self._inbox.amend(stored, stored.event.data | {"transferred": transferred})
+                await self._inbox.route_later(stored, 0)
+        except Exception as error:
+            report("route.failed", error, event_id=stored.event.id)
+        finally:
+            self._calls_to_wecom.release()
+
+    async def _failed(self, stored: StoredEvent, error: Exception) -> None:
+        """An event that keeps failing becomes a dead letter, so that it is neither lost nor in the way."""
+        report("route.failed", error, event_id=stored.event.id)
+        if stored.failures + 1 < _MOST_FAILURES:
+            await self._inbox.route_later(stored, _gap(stored), failed=True)
+        else:
+            await self._give_up(stored, f"routing raised {type(error).__name__}; see the worker's log")
+
+    async def _give_up(self, stored: StoredEvent, reason: str) -> None:
+        await self._dead_letters.add(stored.key, stored.workspace, "event", reason, type=stored.event.type)
+        await self._inbox.routed([stored.key])
+
+
+def _gap(stored: StoredEvent) -> int:
+    return min(_SOONEST_AGAIN << min(stored.tries, 10), _LATEST_AGAIN)

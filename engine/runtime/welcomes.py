@@ -1,34 +1,70 @@
-"""Sends an entry's opening welcome ahead of its workflow, since the code lives 20 seconds.
+"""Sends welcomes without waiting for a workflow, since a welcome code lives 20 seconds."""
 
-It passes the same gate and ledger, under the key that the workflow will use, so the workflow finds it done.
-"""
+from functools import partial
 
 from activities.effects import Effects
+from activities.gate import Gate
 from adapters.background import report
-from adapters.mongo.connection import Document
-from adapters.mongo.instances import trigger_of
-from adapters.services import Services
+from adapters.batching import Tick
+from adapters.mongo.inbox import StoredEvent
+from adapters.mongo.instances import Instances
+from adapters.mongo.ledger import Ledger
+from adapters.mongo.record import Record
+from adapters.services import Service, Services
+from adapters.wecom.consent import postponed_for
+from engine.runtime.lanes import Lanes
+from genjin.identity import effect_key, ref_of
+from genjin.jsondata import to_text
 from genjin.language.definition import Definition
-from genjin.machine.opening import opening_welcome
-from genjin.machine.outcomes import Accepted
-from genjin.machine.payloads import Look
+from genjin.machine.outcomes import Failed, NotYet
+from genjin.machine.payloads import InboxQuery
 from genjin.machine.state import Cursor, Effect
-from genjin.matching import Subscription
 
 
-def welcome_due(row: Document, definition: Definition) -> Effect | None:
-    if row["queue"] != "live" or "state" in row:
-        return None
-    return opening_welcome(definition, trigger_of(row), ref=row["_id"], zone=row["zone"])
+class Welcomes(Service):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._effects = services.get(Effects)
+        self._lanes = services.get(Lanes)
+        self._tick = services.get(Tick)
 
+    async def send_ahead(self, record: Record, definition: Definition, welcome: Effect) -> None:
+        """An entry's opening welcome passes the gate and the ledger under the key that its workflow will use.
 
-async def send_ahead(services: Services, row: Document, definition: Definition, welcome: Effect) -> bool:
-    """False if it was held, stopped or refused, which is for the workflow to deal with."""
-    subscription = Subscription.of(row["workspace"], definition, trigger_of(row), row["_id"])
-    look = Look(ref=row["_id"], revision=0, subscription=subscription, cursor=Cursor())
-    try:
-        outcome, _ = await services.get(Effects).perform(welcome, look, row)
-    except Exception as error:
-        report("welcome.failed", error, instance=row["id"])
-        return False
-    return isinstance(outcome, Accepted)
+        So the workflow finds it done. If it is held, stopped or refused, that is for the workflow to deal with.
+        """
+        query = InboxQuery(ref=record.ref, revision=0, subscription=record.subscription(definition), cursor=Cursor())
+        self._lanes.saw_welcome()
+        self._tick.crowd += 1
+        try:
+            await self._effects.perform(welcome, query, record)
+        except Exception as error:
+            report("welcome.failed", error, instance=record.id)
+        finally:
+            self._tick.crowd -= 1
+
+    async def send_postponed(self, consent: StoredEvent) -> bool:
+        """The welcome that WeCom refused until the customer consented. False if it is worth trying again."""
+        postponed = await postponed_for(self._services, consent.workspace, consent.event)
+        record = await self._services.get(Instances).get(ref_of(postponed.key)) if postponed else None
+        refused = await self._services.get(Ledger).get(postponed.key) if postponed else None
+        if not (postponed and record and record.trigger_json and refused):
+            return True
+        welcome = Effect(
+            key=effect_key(record.ref, "after consent", postponed.key, 1),
+            serial=consent.tries + 1,
+            flow=record.flow,
+            step=refused.step,
+            action=refused.action,
+            arguments=postponed.arguments,
+            attempt=consent.tries + 1,
+            timeout=refused.timeout,
+            saves=False,
+        )
+        # The action takes its code, and the code's age, from the trigger.
+        with_code = Record.model_validate(
+            record.to_document() | {"trigger": to_text(consent.event.public()), "private": consent.private}
+        )
+        check = partial(self._services.get(Gate).check_without_workflow, welcome, record.ref)
+        outcome, _ = await self._effects.perform_unless(check, welcome, with_code)
+        return not (isinstance(outcome, NotYet) or (isinstance(outcome, Failed) and outcome.kind == "retryable"))

@@ -27,6 +27,8 @@ class Contract(Generic[ArgumentsT]):
     """It is a customer message that cannot wait, so no window or cap holds it."""
     question: bool = False
     """A person answers it, and the answer comes as an event."""
+    raises_event: bool = False
+    """It raises an event, which must know what led to it."""
     http_call: bool = False
     """Its arguments may hold secrets and are not traced, and values inserted into its `url` are percent-encoded."""
 

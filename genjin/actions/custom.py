@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Awaitable[Any]])
 
 REPEATABLE_MARK = "__genjin_repeatable__"
+CUSTOMER_MESSAGE_MARK = "__genjin_customer_message__"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,16 +25,19 @@ class ActionCall:
 @overload
 def action(function: FunctionT, /) -> FunctionT: ...
 @overload
-def action(*, repeatable: bool = False) -> Callable[[FunctionT], FunctionT]: ...
-def action(function: FunctionT | None = None, /, *, repeatable: bool = False) -> Any:
+def action(*, repeatable: bool = False, customer_message: bool = False) -> Callable[[FunctionT], FunctionT]: ...
+def action(function: FunctionT | None = None, /, *, repeatable: bool = False, customer_message: bool = False) -> Any:
     """Mark an async function as an action. It stays a plain function, which a test can call.
 
     `repeatable` promises that a second call with the same `ActionCall.key` leaves one effect. Without it, a call
     whose outcome is in doubt is never made again.
+
+    `customer_message` says that it writes to the customer, so that the send window and the message cap apply.
     """
 
     def mark(marked: FunctionT) -> FunctionT:
         setattr(marked, REPEATABLE_MARK, repeatable)
+        setattr(marked, CUSTOMER_MESSAGE_MARK, customer_message)
         return marked
 
     return mark if function is None else mark(function)

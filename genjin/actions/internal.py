@@ -30,6 +30,6 @@ class Chain(Model):
     pass
 
 
-EMIT = Contract(name="emit", arguments=Emit)
+EMIT = Contract(name="emit", arguments=Emit, raises_event=True)
 REPORT_RESULT = Contract(name="reportResult", arguments=Report, in_flows=False)
 PUBLISH_CHAINED = Contract(name="publishChained", arguments=Chain, in_flows=False)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import create_model
 
 from genjin.actions.contract import Contract
-from genjin.actions.custom import REPEATABLE_MARK, ActionCall
+from genjin.actions.custom import CUSTOMER_MESSAGE_MARK, REPEATABLE_MARK, ActionCall
 from genjin.errors import InvalidInput
 from genjin.model import Model
 
@@ -61,7 +61,9 @@ def plugin_of(name: str, function: Any) -> Plugin:
     # Now, so that a type which cannot be read from JSON is reported with the action's name.
     arguments.model_rebuild()
     return Plugin(
-        contract=Contract(name=name, arguments=arguments),
+        contract=Contract(
+            name=name, arguments=arguments, customer_message=getattr(function, CUSTOMER_MESSAGE_MARK, False)
+        ),
         function=function,
         repeatable=getattr(function, REPEATABLE_MARK, False),
         call_parameters=tuple(key for key in inspect.signature(function).parameters if key not in fields),

@@ -12,7 +12,7 @@ from genjin.jsondata import JsonObject, digest
 from genjin.language.holds import SendWindow
 from genjin.language.rules import EventRule, Exclusive, ListenRule, Trigger, VoidRule, VoidRules
 from genjin.model import Model
-from genjin.steps.action import ASK_APPROVAL, ActionStep
+from genjin.steps.action import ActionStep
 from genjin.steps.base import END, Step
 from genjin.steps.call import Call
 from genjin.steps.parallel import AnyStep
@@ -61,6 +61,10 @@ class Flow(Model):
         if self.exclusive and not self.trigger:
             raise InvalidInput("`exclusive` needs a `trigger`: put it in the flow that calls this one")
         return self
+
+    def require_trigger(self, advice: str) -> None:
+        if self.trigger is None:
+            raise InvalidInput(f"{self.name} has no trigger, and so no instances of its own: {advice}")
 
     def to_json(self) -> JsonObject:
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -125,6 +129,11 @@ class Definition(Model):
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
     @cached_property
+    def pin(self) -> str:
+        """A fingerprint of the whole."""
+        return digest(self.as_json)
+
+    @cached_property
     def flows(self) -> dict[str, Flow]:
         return {self.flow.name: self.flow, **self.subflows}
 
@@ -133,6 +142,12 @@ class Definition(Model):
         """Each event type that a rule names, with that rule's `match` fields."""
         rules = (rule for flow in self.flows.values() for rule in flow.event_rules())
         return list(dict.fromkeys((kind, tuple(rule.match or ())) for rule in rules for kind in rule.on or ()))
+
+    @cached_property
+    def void_fields(self) -> list[str]:
+        """The fields that a trigger must carry for every void rule to be able to match."""
+        rules = (rule for flow in self.flows.values() for rule in flow.void_rules)
+        return list(dict.fromkeys(name for rule in rules for name in rule.match or ()))
 
     @cached_property
     def awaited(self) -> dict[str, bool]:
@@ -145,7 +160,7 @@ class Definition(Model):
 
     @cached_property
     def asks_approval(self) -> bool:
-        return any(isinstance(step, ActionStep) and step.action == ASK_APPROVAL for step in self._steps())
+        return any(isinstance(step, ActionStep) and step.traits.question for step in self._steps())
 
     def _steps(self) -> Iterator[Step]:
         return (step for flow in self.flows.values() for step in flow.by_id.values())

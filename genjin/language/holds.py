@@ -12,7 +12,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from genjin.durations import Duration, parse_duration
 from genjin.errors import InvalidInput
-from genjin.jsondata import JsonObject
 from genjin.model import Model
 from genjin.times import ZoneName, from_ms, to_ms
 
@@ -21,11 +20,6 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _WEEKDAYS = get_args(Weekday)
 _FULL_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d) ?[-–—~] ?(?:([01]?\d|2[0-3]):([0-5]\d)|(24):(00))")
-
-
-def is_customer_message(action: str, arguments: JsonObject) -> bool:
-    """Whether the window and the cap apply."""
-    return action == "sendText" and arguments.get("transactional") is not True
 
 
 @functools.lru_cache(maxsize=256)

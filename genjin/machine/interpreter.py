@@ -16,12 +16,13 @@ from genjin.events import Event
 from genjin.expressions import condition
 from genjin.jsondata import to_bytes
 from genjin.language.definition import Definition, Flow
-from genjin.machine import watching
+from genjin.machine import settling
+from genjin.machine.gate import PAUSED
 from genjin.machine.outcomes import Outcome
-from genjin.machine.state import Effect, KeptEvent, State, Status, Thread
+from genjin.machine.state import Cause, Effect, KeptEvent, State, Status, Thread
 from genjin.machine.threads import Patched, Threads, always_patched
 from genjin.machine.trace import brief
-from genjin.steps.action import PAUSED, ActionStep
+from genjin.steps.action import ActionStep
 from genjin.steps.base import END
 
 KEPT_BYTES = 512 * limits.KIB
@@ -46,7 +47,7 @@ class Machine(Threads):
         flow = definition.flow
         machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})), patched)
         machine.now = now
-        machine.state.threads.append(Thread(id=0, flow=flow.name, step=flow.steps[0].id))
+        machine.state.threads.append(Thread(id=0, flow=flow.name, step=flow.steps[0].id, cause=Cause.of(trigger)))
         machine.note(None, "started", type=trigger.type, id=trigger.id, data=brief(trigger.data))
         with machine.failing(None):
             machine._fill(None, flow.context)
@@ -76,7 +77,7 @@ class Machine(Threads):
         self.now = now
         if effect := self.state.effects.get(key):
             with self.failing(self.thread(effect.thread)):
-                watching.settle(self, effect, outcome)
+                settling.settle(self, effect, outcome)
             self._run()
 
     def reconsider(self, key: str) -> None:
@@ -172,6 +173,13 @@ class Machine(Threads):
             if thread.waiting_for
         ] + [(self.place(e), "the employee to send it", e.deadline) for e in self.watched() if e.thread is None]
 
+    def steps_at(self) -> list[str]:
+        """Every step at which it is, or ended. With branches or a called flow there are several."""
+        state = self.state
+        threads = [thread for thread in state.threads if self.running or self.place(thread) == state.step]
+        places = [*filter(None, [state.step]), *(place for thread in threads for place in self.places_around(thread))]
+        return list(dict.fromkeys(places))
+
     # Internals.
 
     def _timers(self) -> list[tuple[int, Thread | Effect]]:
@@ -192,6 +200,9 @@ class Machine(Threads):
                 continue
             if at > owner.slept_at:
                 self.waited(owner)
+            # An action that waits to be tried again is still dealing with what led to it.
+            if not isinstance(self.step_of(owner), ActionStep):
+                self.moved_by_time(owner, at)
             with self.failing(owner):
                 self.step_of(owner).wake(self, owner)
             self._run()
@@ -218,7 +229,7 @@ class Machine(Threads):
                 # A broken rule must not hide a void: a failed instance can be retried.
                 voided = self._voided_by(event)
             if not voided and not self._voided_by_context():
-                watching.take_answer(self, event)
+                settling.take_answer(self, event)
                 self._offer(event)
 
     def _voided_by(self, event: Event) -> bool:
@@ -239,7 +250,7 @@ class Machine(Threads):
             for rule in flow.void_rules:
                 # Asked before every step, so it is traced only when it is true.
                 if rule.when and not rule.on and condition(rule.when, self.scope(owner))[0]:
-                    self.holds(rule.when, owner)
+                    self.is_true(rule.when, owner)
                     self.end("voided", rule.when)
                     return True
         return False
@@ -310,6 +321,7 @@ class Machine(Threads):
         state.threads.remove(thread)
         if parent := self.thread(thread.parent):
             parent.position = max(parent.position, thread.position)
+            parent.cause = thread.cause
             with self.failing(parent):
                 self.step_of(parent).child_ended(self, parent, thread)
 

@@ -13,7 +13,7 @@ from genjin.steps.action import ActionStep
 
 def opening_welcome(definition: Definition, trigger: Event, *, ref: str, zone: str) -> Effect | None:
     flow, first = definition.flow, definition.flow.steps[0]
-    if not isinstance(first, ActionStep) or first.action != "sendWelcome":
+    if not isinstance(first, ActionStep) or not first.traits.welcome:
         return None
     conditions = [first.when, *(rule.when for rule in flow.void_rules if not rule.on)]
     sources = [*map(unwrap, filter(None, conditions)), *_inserts([flow.context, first.arguments])]

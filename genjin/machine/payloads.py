@@ -1,33 +1,33 @@
-"""What passes between the workflow, its activities and the starter.
+"""What passes between the workflow, its activities and the code that starts it.
 
-These are in Temporal's history, and replay reads old payloads with today's classes: add only optional fields.
+These are in Temporal's history, and a replay reads old payloads with today's classes: add only optional fields.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AliasChoices, Field
 
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.machine.state import Cursor, Effect, Status
 from genjin.matching import Subscription
 
-WIRE_FORMAT = 1
+LAUNCH_FORMAT = 2
+
+EffectKind = Literal["perform", "read_back", "withdraw"]
 
 FLOW_WORKFLOW = "CustomerFlow"
 JOB_WORKFLOW = "CrmJob"
 WAKE_SIGNAL = "wake"
-
-LOOK = "readInbox"
+READ_INBOX = "readInbox"
 SAVE = "saveProgress"
-ERRANDS = {"perform": "perform", "read_back": "readBack", "withdraw": "withdraw"}
-
-SEARCH_KEYWORDS = ("GenjinWorkspace", "GenjinFlow", "GenjinStep", "GenjinCustomer", "GenjinOutcome")
-SEARCH_VERSION = "GenjinVersion"
+EFFECT_ACTIVITIES: dict[EffectKind, str] = {"perform": "perform", "read_back": "readBack", "withdraw": "withdraw"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Saved:
-    """A state as it is, or will be, in the instance's row."""
+    """A state as it is, or will be, in the instance's record."""
 
     revision: int
     state: str
@@ -37,7 +37,7 @@ class Saved:
 class Launch:
     """A workflow's input: a new entry, or one that goes on from `saved`."""
 
-    format: int = WIRE_FORMAT
+    format: int = LAUNCH_FORMAT
     workspace: str
     ref: str
     key: dict[str, str]
@@ -61,6 +61,8 @@ class Progress:
     reason: str | None
     error: JsonObject | None
     step: str | None
+    also_at: list[str]
+    """The other steps at which it is: those of parallel branches, and those that it is inside."""
     step_entered_at: int | None
     ended_at: int | None
     next_timer_at: int | None
@@ -69,12 +71,15 @@ class Progress:
     splits: list[tuple[str, str]]
     paused: bool
     resting: bool
+    """It has dealt with everything that it knows of, and is about to sleep."""
     finished: bool
     job: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Look:
+class InboxQuery:
+    """What an instance knows, so that an activity can tell it what it does not."""
+
     ref: str
     revision: int
     subscription: Subscription | None
@@ -83,20 +88,23 @@ class Look:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class News:
-    """What the store knows and the workflow may not."""
+    """What MongoDB knows and the workflow may not."""
 
     events: list[Event] = field(default_factory=list)
     more: bool = False
+    """There are further events after these."""
     stop: tuple[Status, str] | None = None
+    """It was ended from outside, with this status and reason."""
     saved: Saved | None = None
     """Another run, or an earlier try of this workflow task, got further. Go on from there."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Errand:
-    kind: Literal["perform", "read_back", "withdraw"]
+class EffectRequest:
+    kind: EffectKind
     effect: Effect
-    look: Look
+    query: Annotated[InboxQuery, Field(validation_alias=AliasChoices("query", "look"))]
+    """Format 1 called it `look`."""
     progress: Progress | None = None
     """To save first."""
 

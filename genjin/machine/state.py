@@ -2,17 +2,22 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import TypeAdapter
 
+from genjin.durations import MINUTE
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.language.holds import SendWindow
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
+"""Format 2 only adds fields with defaults, so a state of format 1 opens as it is."""
+
+LONGEST_CHAIN = 50
 
 Status = Literal["running", "completed", "voided", "superseded", "expired", "failed", "cancelled"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 Phase = Literal["entering", "sleeping", "listening", "ready", "acting", "held", "confirming", "joining", "stuck"]
 
 # MongoDB stamps an event's position just before it commits, so a later position can be seen first.
@@ -40,6 +45,23 @@ class Cursor:
                 break
             self.floor = max(self.floor, position)
             del self.seen[oldest]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cause:
+    """What last moved a thread on: an event or a timer. An event that the thread emits takes its time."""
+
+    time: int
+    events: tuple[tuple[str, str], ...] = ()
+    """The type and id of each event that led here in quick succession, oldest first."""
+
+    @classmethod
+    def of(cls, event: Event, *, not_before: int = 0) -> "Cause":
+        chain = (*((kind, event_id) for kind, event_id in event.causes), (event.type, event.id))
+        return cls(time=max(event.time, not_before), events=chain[-LONGEST_CHAIN:])
+
+    def after_waiting(self, until: int) -> "Cause":
+        return Cause(time=max(until, self.time), events=self.events if until - self.time < MINUTE else ())
 
 
 @dataclass(slots=True, kw_only=True)
@@ -73,6 +95,7 @@ class Thread:
     held_since: int | None = None
     held_by: str | None = None
     held_until: int | None = None
+    cause: Cause | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -97,6 +120,8 @@ class Effect:
     outstanding: bool = False
     accepted_at: int = 0
     answer: str | None = None
+    cause: Cause | None = None
+    """Given to an action that raises an event."""
 
     @property
     def deadline(self) -> int:

@@ -6,14 +6,14 @@ from typing import Any
 
 from genjin import limits
 from genjin.errors import InvalidInput, TooLarge
-from genjin.events import Event
+from genjin.events import EMPLOYEE, Event, key_text
 from genjin.expressions import Scope, condition, render
 from genjin.jsondata import JsonObject, require_plain, to_bytes
 from genjin.language.definition import Definition
 from genjin.language.holds import SendWindow
 from genjin.language.rules import EventRule, VoidRule
 from genjin.machine.outcomes import Failed
-from genjin.machine.state import Effect, KeptEvent, Phase, State, Status, Thread
+from genjin.machine.state import Cause, Effect, KeptEvent, Phase, State, Status, Thread
 from genjin.machine.trace import brief
 from genjin.matching import agrees
 from genjin.steps.action import ActionStep
@@ -35,7 +35,7 @@ class Threads:
         """Whether a named change of behaviour applies. It does not in a replay of history from before the change."""
         self.now = 0
         self.trace: list[JsonObject] = []
-        """Lines that nobody has taken away so far."""
+        """Trace lines that are not saved yet."""
         self._context_changed = False
 
     @property
@@ -44,6 +44,10 @@ class Threads:
 
     def step_of(self, where: Thread | Effect) -> Step:
         return self.definition.flows[where.flow].by_id[where.step]
+
+    def places_around(self, thread: Thread) -> list[str]:
+        """The thread's step, and each `call` or `parallel` step that it is inside."""
+        return [self.place(above) for above in self.lineage(thread) if above.step != END]
 
     def place(self, where: Thread | Effect) -> str:
         return where.step if where.flow == self.definition.flow.name else f"{where.flow}/{where.step}"
@@ -77,7 +81,7 @@ class Threads:
             patched=self.patched,
         )
 
-    def holds(self, when: str | None, thread: Thread | None, event: Event | None = None) -> bool:
+    def is_true(self, when: str | None, thread: Thread | None, event: Event | None = None) -> bool:
         if when is None:
             return True
         result, read = condition(when, self.scope(thread, event))
@@ -99,8 +103,17 @@ class Threads:
         return (
             event.type in (rule.on or ())
             and agrees(event.data, self.state.trigger.data, list(self.state.key), rule.match)
-            and self.holds(rule.when, thread, event)
+            and not self._spelt_apart_in_replay(event, rule.match)
+            and self.is_true(rule.when, thread, event)
         )
+
+    def _spelt_apart_in_replay(self, event: Event, match: list[str] | None) -> bool:
+        """In histories of format 1, an employee's id in another letter case did not match."""
+        if EMPLOYEE not in (match or self.state.key):
+            return False
+        spelling = key_text(event.data.get(EMPLOYEE))
+        differs = spelling not in (None, key_text(self.state.trigger.data.get(EMPLOYEE)))
+        return differs and not self.patched("employee-ids-ignore-case")
 
     def write(self, thread: Thread | None, name: str, value: Any) -> None:
         ctx = self.scope(thread).ctx
@@ -145,6 +158,12 @@ class Threads:
         self.state.waits += 1
         thread.position = self.state.applied if event_number is None else max(thread.position, event_number)
 
+    def moved_by_time(self, thread: Thread, at: int) -> None:
+        thread.cause = thread.cause.after_waiting(at) if thread.cause else Cause(time=at)
+
+    def moved_by_event(self, thread: Thread, event: Event) -> None:
+        thread.cause = Cause.of(event, not_before=thread.cause.time if thread.cause else 0)
+
     def use_up(self, kept: KeptEvent) -> None:
         self.state.kept.remove(kept)
         self.state.kept_bytes -= kept.size
@@ -164,6 +183,7 @@ class Threads:
             position=parent.position,
             # A branch's first step follows the step before the fork.
             mark=parent.previous_mark,
+            cause=parent.cause,
         )
         self.state.threads.append(child)
         self.pause_at(parent, "joining")

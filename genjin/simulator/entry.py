@@ -37,6 +37,7 @@ class Packer:
 @dataclass(slots=True, kw_only=True, eq=False)
 class Entry:
     id: str
+    identity: str
     number: int
     """Its place in the order of starts."""
     definition: Definition
@@ -49,7 +50,7 @@ class Entry:
     live: bool = True
     mail: list[Mail] | None = None
     timer: int | None = None
-    turns: int = 0
+    moves: int = 0
 
     @property
     def machine(self) -> Machine:

@@ -14,13 +14,13 @@ from genjin.machine.interpreter import Machine
 from genjin.machine.outcomes import Withdrawn
 from genjin.machine.state import Effect
 from genjin.matching import Subscription
-from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, screen, superseded_by
+from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, endless_chain, screen, superseded_by
 from genjin.simulator.entry import Entry, Mail, Packer
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.observer import Attempt, Observer
 from genjin.simulator.world import World
 
-MOST_TURNS = 25_000
+MOST_MOVES = 25_000
 MOST_EMITTED = 10_000
 
 # At one instant, in this order.
@@ -57,6 +57,8 @@ class Runner:
         self._unrouted: deque[tuple[Event, list[Entry]]] = deque()
         self._live: dict[str, Entry] = {}
         self._last_start: dict[str, int] = {}
+        self._spellings: dict[str, str] = {}
+        """An instance keeps the id of its first entry, however later triggers spell the employee."""
         self._locks: dict[str, Entry] = {}
         self._agenda: list[tuple[int, int, int, Entry | None, Mail | None]] = []
         self._serials = itertools.count()
@@ -89,6 +91,8 @@ class Runner:
         self._observer.announced(self.now, "outage", f"an outage of {format_duration(duration)} begins")
 
     def pause(self, flow: str) -> None:
+        if flow in self.flows:
+            self.flows[flow].require_trigger("pause the flow that calls it")
         self._world.paused.add(flow)
         self._observer.announced(self.now, "paused", f"paused {flow}")
 
@@ -141,6 +145,9 @@ class Runner:
             return
         event, reached = stored
         self._observer.stored(event)
+        if problem := endless_chain(event):
+            self._observer.announced(self.now, "deadLetter", f"{event.type} became a dead letter: {problem}")
+            return
         for entry in reached:
             entry.post(event)
         self._unrouted.append(stored)
@@ -166,14 +173,14 @@ class Runner:
                 self._observer.refused(self.now, event, entrant)
                 continue
             self._catch_up_rivals(entrant)
-            started_at = self._last_start.get(entrant.instance)
+            started_at = self._last_start.get(entrant.identity)
             holder = (just_started.get(entrant.lock) or self._locks.get(entrant.lock)) if entrant.lock else None
             if refusal := admit(
                 entrant,
                 event,
                 last=None
                 if started_at is None
-                else LastEntry(live=entrant.instance in self._live, started_at=started_at),
+                else LastEntry(live=entrant.identity in self._live, started_at=started_at),
                 holder=Holder(instance=holder.id, priority=holder.priority) if holder else None,
                 paused=self._world.is_paused(entrant.definition.flow.name),
             ):
@@ -191,7 +198,7 @@ class Runner:
         """After an outage, an instance refuses a trigger only if it is still live once its overdue timers fired."""
         holder = self._locks.get(entrant.lock or "")
         for rival in (
-            self._live.get(entrant.instance),
+            self._live.get(entrant.identity),
             holder if holder and holder.priority >= entrant.priority else None,
         ):
             if rival and (rival.timer is None or rival.mail):
@@ -199,11 +206,17 @@ class Runner:
 
     def _enter(self, entrant: Entrant, trigger: Event) -> Entry:
         ref = entry_ref(entrant.instance, trigger.id)
+        instance = (
+            self._spellings.setdefault(entrant.caseless_id, entrant.instance)
+            if entrant.caseless_id
+            else entrant.instance
+        )
         subscription = Subscription.of(self._workspace, entrant.definition, trigger, ref)
         tokens = subscription.tokens() if subscription else []
         early = self._inbox.stored_for(subscription, tokens) if subscription else []
         entry = Entry(
-            id=entrant.instance,
+            id=instance,
+            identity=entrant.identity,
             number=next(self._serials),
             definition=entrant.definition,
             lock=entrant.lock,
@@ -216,7 +229,7 @@ class Runner:
             ),
         )
         self._inbox.subscribe(entry)
-        self._live[entry.id], self._last_start[entry.id] = entry, trigger.time
+        self._live[entry.identity], self._last_start[entry.identity] = entry, trigger.time
         self._observer.started(entry)
         return entry
 
@@ -233,14 +246,14 @@ class Runner:
             if entry.mail:
                 self._deliver(entry)
             elif (timer := machine.next_timer()) is not None and timer <= due_by:
-                self._count_turn(entry)
+                self._count_move(entry)
                 machine.tick(self.now, due_by)
             elif closing := machine.closing():
                 if closing[0].answer is None:
                     self._observer.withdrew(self.now, entry, closing[0])
                 machine.outcome(closing[0].key, Withdrawn(), self.now)
             elif effect := machine.next_effect(self.now):
-                self._count_turn(entry)
+                self._count_move(entry)
                 self._perform(entry, effect)
             # Asking for an effect may itself have moved or ended the instance.
             elif not machine.closing() and ((timer := machine.next_timer()) is None or timer > due_by):
@@ -285,7 +298,7 @@ class Runner:
         self._observer.rested(entry, trace)
         if machine.finished:
             entry.live = False
-            del self._live[entry.id]
+            del self._live[entry.identity]
             self._inbox.unsubscribe(entry)
             if entry.lock and self._locks.get(entry.lock) is entry:
                 del self._locks[entry.lock]
@@ -294,11 +307,11 @@ class Runner:
             self._plan(timer, _TIMER, entry)
         entry.rest()
 
-    def _count_turn(self, entry: Entry) -> None:
-        entry.turns += 1
-        if entry.turns > MOST_TURNS:
+    def _count_move(self, entry: Entry) -> None:
+        entry.moves += 1
+        if entry.moves > MOST_MOVES:
             raise Endless(
-                f"the flow is still looping after {MOST_TURNS:,} timers and actions, {self._position_of(entry)}"
+                f"the flow is still looping after {MOST_MOVES:,} timers and actions, {self._position_of(entry)}"
             )
 
     def _position_of(self, entry: Entry) -> str:

@@ -13,7 +13,7 @@ from genjin.machine.state import Status
 from genjin.model import Model
 from genjin.routing import Reason
 from genjin.simulator.world import Result
-from genjin.times import DEFAULT_ZONE, ZoneName, parse_time
+from genjin.times import DEFAULT_ZONE, ZoneName, format_time, parse_time
 
 _KINDS_OF_ITEM = ("type", "publish", "outage", "pause", "resume")
 
@@ -71,6 +71,7 @@ class Happening(Model):
     def event(self, start: int, default_id: str) -> Event:
         given = {"id": self.id, "type": self.type, "data": self.data}
         happened = start + parse_offset(self.time or self.at)
+        given |= {"time": format_time(happened)} if self.time else {}
         return read_event(given, source=self.source, now=happened, zone=ZoneInfo("UTC"), default_id=default_id)
 
 

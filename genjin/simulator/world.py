@@ -3,25 +3,24 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
-from genjin.actions.catalog import contracts
-from genjin.actions.internal import EMIT
+from genjin.actions.catalog import contracts, traits
 from genjin.actions.wecom import outstanding_route
 from genjin.durations import Duration, parse_duration
 from genjin.errors import ErrorKind, InvalidInput, PermanentError
-from genjin.events import Event, key_text, read_event
+from genjin.events import Event
 from genjin.jsondata import JsonObject
-from genjin.language.holds import MessageCap, is_customer_message
+from genjin.language.holds import MessageCap
+from genjin.machine import gate
+from genjin.machine.emitting import emitted_event
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held
 from genjin.machine.state import Effect
 from genjin.model import Model
 from genjin.simulator.entry import Entry
 from genjin.simulator.usual_results import usual_result
-from genjin.steps.action import ASK_APPROVAL, PAUSED
 
 NEVER = "never"
 EVERY_FLOW = "all"
@@ -61,9 +60,10 @@ class Reply:
 
 
 def _raised_by(effect: Effect, now: int) -> Event | None:
-    if effect.action != EMIT.name or effect.arguments.get("queue"):
+    given = effect.arguments
+    if not traits(effect.action).raises_event or given.get("queue"):
         return None
-    return read_event(effect.arguments, source="flow", now=now, zone=UTC, default_id=effect.key)
+    return emitted_event(given["type"], given.get("data", {}), key=effect.key, cause=effect.cause, now=now)
 
 
 class World:
@@ -82,16 +82,15 @@ class World:
         return flow in self.paused or EVERY_FLOW in self.paused
 
     def hold(self, entry: Entry, effect: Effect, now: int) -> Held | None:
-        if self.is_paused(entry.definition.flow.name) or self.is_paused(effect.flow):
-            return Held(PAUSED)
-        if not is_customer_message(effect.action, effect.arguments):
-            return None
-        if effect.window and (opens := effect.window.opens_at(now, self.zone)) > now:
-            return Held("sendWindow", opens)
-        customer = self._capped_customer(effect, entry.machine.state.trigger)
-        if self._cap and customer and (frees := self._cap.frees_at(self._sent.get(customer, ()), now)) > now:
-            return Held("message_cap", frees)
-        return None
+        customer = gate.capped_customer(effect, entry.machine.state.trigger.data) if self._cap else None
+        facts = gate.Facts(
+            now=now,
+            zone=self.zone,
+            paused=self.is_paused(entry.definition.flow.name),
+            cap=self._cap if customer else None,
+            recent_sends=self._sent.get(customer or "", ()),
+        )
+        return gate.hold(effect, facts)
 
     def perform(self, entry: Entry, effect: Effect, now: int) -> Reply:
         contract, trigger = contracts()[effect.action], entry.machine.state.trigger
@@ -99,21 +98,18 @@ class World:
         result = self._next_result(entry, effect)
         try:
             contract.read(effect.arguments, trigger.data)
+            raised = _raised_by(effect, now)
         except PermanentError as error:
             return Reply(Failed.of(error), arguments)
-        try:
-            raised = _raised_by(effect, now)
-        except InvalidInput as error:
-            return Reply(Failed("permanent", "bad_argument", f"emit: {error}"), arguments)
-        if self._cap and result.error in (None, "unknown") and (customer := self._capped_customer(effect, trigger)):
+        if self._cap and result.error in (None, "unknown") and (customer := gate.capped_customer(effect, trigger.data)):
             self._sent[customer] = [*self._sent.get(customer, ()), now][-self._cap.count :]
         if result.error:
             return Reply(Failed(result.error, result.code, result.message), arguments)
         value = usual_result(effect.action, arguments) if result.ok in (None, {}) else result.ok
         if not contract.confirmable:
             return Reply(Accepted(value), arguments, raised=raised)
-        asks = effect.action == ASK_APPROVAL
-        outstanding = asks or (effect.action == "sendText" and outstanding_route(effect.arguments, trigger.source))
+        asks = contract.question
+        outstanding = asks or (contract.customer_message and outstanding_route(effect.arguments, trigger.source))
         accepted = Accepted({} if asks else value, receipt={}, outstanding=outstanding)
         if result.confirm_after == NEVER or (asks and parse_duration(result.confirm_after) > effect.timeout):
             return Reply(accepted, arguments)
@@ -125,9 +121,3 @@ class World:
             return self._usual
         self._attempts[entry.number, place] += 1
         return results[min(self._attempts[entry.number, place], len(results)) - 1]
-
-    @staticmethod
-    def _capped_customer(effect: Effect, trigger: Event) -> str | None:
-        if not is_customer_message(effect.action, effect.arguments) or "groupId" in effect.arguments:
-            return None
-        return key_text(effect.arguments.get("customerId", trigger.data.get("customerId")))

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from genjin.durations import DAY, Duration, parse_duration
+from genjin.actions.catalog import traits
+from genjin.actions.contract import Contract
+from genjin.durations import DAY, MINUTE, Duration, parse_duration
 from genjin.errors import ExpressionError, InvalidInput
 from genjin.expressions import render
 from genjin.identity import effect_key
+from genjin.machine.gate import CAP, PAUSED, WINDOW
 from genjin.machine.outcomes import Accepted, Failed, Held, NotYet
 from genjin.machine.state import Effect
 from genjin.model import Model
@@ -19,9 +22,12 @@ if TYPE_CHECKING:
     from genjin.machine.interpreter import Machine
     from genjin.machine.state import Thread
 
-ASK_APPROVAL = "askApproval"
-HTTP_ACTIONS = ("requestUrl", "authorizedRequestUrl")
-PAUSED = "paused"
+
+_HELD_UNTIL = {
+    PAUSED: "the paused flow to be resumed",
+    WINDOW: "the send window to open",
+    CAP: "room under the message cap",
+}
 
 
 class Retry(Model):
@@ -52,8 +58,12 @@ class ActionStep(TimedStep):
     retry: Retry = Field(default_factory=Retry)
 
     @property
+    def traits(self) -> Contract[Any]:
+        return traits(self.action)
+
+    @property
     def waits_for_result(self) -> bool:
-        return self.awaits == "confirmed" or self.action == ASK_APPROVAL
+        return self.awaits == "confirmed" or self.traits.question
 
     @model_validator(mode="after")
     def _wait_is_bounded(self) -> Self:
@@ -78,7 +88,7 @@ class ActionStep(TimedStep):
         scope = machine.scope(thread)
         try:
             arguments = {
-                name: render(value, scope, url=name == "url" and self.action in HTTP_ACTIONS)
+                name: render(value, scope, url=name == "url" and self.traits.http_call)
                 for name, value in self.arguments.items()
             }
         except ExpressionError as error:
@@ -101,12 +111,13 @@ class ActionStep(TimedStep):
             window=machine.send_window(thread),
             timeout=parse_duration(self.timeout) if self.timeout else DAY,
             saves=self.save_as is not None,
+            cause=thread.cause if self.traits.raises_event else None,
         )
 
     def accepted(self, machine: Machine, thread: Thread, effect: Effect, outcome: Accepted) -> None:
         self.save(machine, thread, outcome.result)
         if self.waits_for_result and (outcome.receipt is not None or outcome.outstanding):
-            machine.pause_at(thread, "confirming", "an answer" if self.action == ASK_APPROVAL else "confirmation")
+            machine.pause_at(thread, "confirming", "an answer" if self.traits.question else "confirmation")
         else:
             effect.thread = None
             machine.go(thread)
@@ -144,7 +155,10 @@ class ActionStep(TimedStep):
         thread.held_since = machine.now if thread.held_since is None else thread.held_since
         thread.held_by, thread.held_until = hold.reason, hold.until
         limit = thread.held_since + parse_duration(self.late)
-        machine.sleep(thread, "held", min(limit, hold.until or limit), f"release ({hold.reason})", quietly=True)
+        waiting_for = _HELD_UNTIL[hold.reason]
+        if hold.until is None or hold.until > limit:
+            waiting_for += ", with a timeout"
+        machine.sleep(thread, "held", min(limit, hold.until or limit), waiting_for, quietly=True)
 
     def wake(self, machine: Machine, thread: Thread) -> None:
         if thread.phase == "held":
@@ -152,7 +166,7 @@ class ActionStep(TimedStep):
             limit = thread.held_since + parse_duration(self.late)
             # A timer fires a little late, so a release that was due in time is judged with some room.
             due_in_time = thread.held_until is not None and thread.held_until <= limit
-            if machine.now >= limit + (60_000 if due_in_time else 0):
+            if machine.now >= limit + (MINUTE if due_in_time else 0):
                 machine.time_out(thread, self, f"held ({thread.held_by}) for longer than {self.late}")
                 return
         machine.pause_at(thread, "ready")

@@ -34,5 +34,5 @@ class Switch(Step):
         return self
 
     def enter(self, machine: Machine, thread: Thread) -> None:
-        chosen = (case.next for case in self.switch if machine.holds(case.when, thread))
+        chosen = (case.next for case in self.switch if machine.is_true(case.when, thread))
         machine.go(thread, next(chosen, None))

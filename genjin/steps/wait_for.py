@@ -48,6 +48,7 @@ class WaitFor(TimedStep):
                 machine.note(thread, "matched", type=event.type, id=event.id)
                 machine.assign(thread, case.set, event)
                 machine.waited(thread, number)
+                machine.moved_by_event(thread, event)
                 machine.go(thread, case.next)
                 return True
         return False

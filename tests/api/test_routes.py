@@ -130,7 +130,7 @@ async def test_a_cloud_event_fits(shop, api):
         ("POST", "/events", b"[" * 5000, 413, "nested"),
         ("POST", "/events", b'{"type": "a.b", "data": {"x": "%s"}}' % (b"x" * limits.EVENT_BYTES), 413, "256 KiB"),
         ("POST", "/flows", b" " * (limits.REQUEST_BYTES + 1), 413, "1 MiB"),
-        ("POST", "/flows", b'{"files": {"a.yaml": "\\ud800"}}', 400, "not valid JSON"),
+        ("POST", "/flows", b'{"files": {"a.yaml": "\\ud800"}}', 400, "a.yaml:1"),
         ("POST", "/flows", b'{"files": {"a.yaml": "steps: []"}}', 400, "a.yaml:1"),
         ("POST", "/instances/cancel", b'{"dryRun": false}', 400, "give a filter"),
         ("POST", "/instances/cancel", b'{"dryRun": false, "flwo": "a"}', 400, "flwo"),

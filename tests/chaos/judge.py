@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import aio_pika
 
 from adapters.mongo.connection import Mongo
-from engine.reports.instances import InstanceFilter, instance_query
+from adapters.mongo.filters import InstanceFilter
+from engine.reports.instances import list_instances
 from genjin.identity import ref_of
 from tests.chaos.rigged import OVER_THE_CAP
 from tests.chaos.world import PATIENCE_S
@@ -120,10 +121,9 @@ async def judge(world, *, patiently=True):
     verdict.calls = len(every) - verdict.messages
     verdict.violations["sent twice"] = [f"{step} to {to}" for (to, step), ids in received.items() if len(ids) > 1]
     verdict.unknown = sum(entry["state"] == "unknown" and entry["action"] in _MESSAGES for entry in entries)
-    listed = await instance_query(world.system.services, "default", InstanceFilter(unknown=True))
-    in_doubt = {
-        key for key, e in ledger.items() if e["state"] == "unknown" and ref_of(e["_id"]) in listed["_id"]["$in"]
-    }
+    listed = await list_instances(world.system.services, "default", InstanceFilter(unknown=True), limit=10_000)
+    refs = {row["_id"] for row in rows if row["id"] in {item["id"] for item in listed["items"]}}
+    in_doubt = {key for key, e in ledger.items() if e["state"] == "unknown" and ref_of(e["_id"]) in refs}
     latest = {row["id"]: row for row in rows}
     for instance, expected in world.expected.items():
         _judge_instance(instance, expected, latest.get(instance), received, in_doubt, verdict)

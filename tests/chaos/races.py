@@ -165,15 +165,15 @@ async def fan_out_and_chain(world, sizes):
     await world.send(*(world.trigger("waits", name) for name in names))
     await world.eventually(lambda: len(world.hook.calls) >= len(names))
     world.arm("stored", "None")
-    world.arm("paged", "anyone")
+    world.arm("woken", "anyone")
     await world.send({"id": "everyone", "type": "chaos.void", "data": {"employeeId": EMPLOYEE}})
     for name in names:
         world.expect("waits", name, "voided", never=("offer",))
-    for trap in (("stored", "None"), ("paged", "anyone")):
+    for trap in (("stored", "None"), ("woken", "anyone")):
         await world.revive(await world.sprung(*trap))
-    world.arm("unacked", "createObject")
+    world.arm("job stored", "createObject")
     await world.chain("chain")
-    await world.revive(await world.sprung("unacked", "createObject"))
+    await world.revive(await world.sprung("job stored", "createObject"))
 
 
 async def deadlines_in_an_outage(world, sizes):

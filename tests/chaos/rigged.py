@@ -1,7 +1,7 @@
 """The `genjin` command with traps in it, so that a fault can land between two writes.
 
-A trap is a file, `traps/POINT.CUSTOMER`, that holds a signal's name. The first process to get there sends itself
-that signal. With no such file, and no `CHAOS_WITHOUT`, the process does just what `genjin` does.
+A trap is a file, `traps/CHECKPOINT.SUBJECT`, that holds a signal's name. The first process to reach that checkpoint
+sends itself the signal. With no such file, and no `CHAOS_*` variable, the process does just what `genjin` does.
 """
 
 import os
@@ -18,71 +18,38 @@ MEMORY_CAP_MIB = 384
 OVER_THE_CAP = "over the memory cap"
 
 
-def spring(point, customer):
-    trap = TRAPS / f"{point}.{customer}"
+def spring(point, subject):
+    trap = TRAPS / f"{point}.{subject}"
     try:
         sprung = trap.rename(f"{trap}.{os.getpid()}")
-    except OSError:
+    except (OSError, ValueError):
         return
     os.kill(os.getpid(), signal.Signals[sprung.read_text()])
 
 
-def rig(owner, method, customer_of, *, before=None, after=None):
-    real = getattr(owner, method)
-
-    async def rigged(self, *arguments, **named):
-        if before:
-            spring(before, customer_of(*arguments))
-        result = await real(self, *arguments, **named)
-        if after:
-            spring(after, customer_of(*arguments))
-        return result
-
-    setattr(owner, method, rigged)
+def skew_the_clock(seconds):
+    real_ns = time.time_ns
+    time.time_ns = lambda: real_ns() + seconds * 10**9
+    time.time = lambda: time.time_ns() / 10**9
 
 
 def rig_worker():
     from activities.effects import Effects
     from activities.gate import Gate
     from adapters.mongo.inbox import Inbox
-    from adapters.mongo.instances import Instances
-    from adapters.mongo.locks import Locks
-    from engine.runtime.admission import Admission
-    from engine.runtime.router import Router
-    from engine.runtime.starter import Starter
 
-    async def nothing(*arguments):
+    async def nothing(*arguments, **named):
         return None
 
     if part := os.environ.get("CHAOS_WITHOUT"):
-        setattr(*{"gate": (Gate, "check"), "ledger": (Effects, "_claim")}[part], nothing)
+        setattr(*{"gate": (Gate, "check"), "ledger": (Effects, "claim")}[part], nothing)
 
-    def of_row_at(place):
-        return lambda *arguments: arguments[place].get("customer")
-
-    rig(Gate, "check", of_row_at(2), before="claimed", after="checked")
-    rig(Effects, "_observed", of_row_at(3), after="sent")
-    rig(Effects, "perform", of_row_at(2), after="recorded")
-    rig(Admission, "enter", of_row_at(0), before="leased")
-    rig(Locks, "take", of_row_at(0), after="locked")
-    rig(Instances, "create", of_row_at(0), before="superseded", after="created")
-    rig(Starter, "_start_workflow", of_row_at(0), after="started")
-    rig(Router, "_wake_listeners", lambda events, _: events and events[0].get("customer"), before="waking")
-    rig(Router, "_wake_next_page", lambda stored: "anyone", after="paged")
     take = Inbox.take
 
-    async def take_unless_stopped(self, lane, limit):
-        return [] if (TRAPS / NO_ROUTING).exists() else await take(self, lane, limit)
+    async def take_unless_stopped(*arguments, **named):
+        return [] if (TRAPS / NO_ROUTING).exists() else await take(*arguments, **named)
 
     Inbox.take = take_unless_stopped
-
-
-def rig_bridge():
-    from adapters.mongo.inbox import Inbox
-    from adapters.mongo.instances import Instances
-
-    rig(Inbox, "store", lambda workspace, events: events and events[0].data.get("customerId"), after="stored")
-    rig(Instances, "create", lambda row: row["flow"], after="unacked")
 
 
 def enforce_memory_cap():
@@ -94,8 +61,14 @@ def enforce_memory_cap():
 
 
 if __name__ == "__main__":
+    if skew := os.environ.get("CHAOS_SKEW"):
+        skew_the_clock(int(skew))
+
+    from adapters import checkpoints
     from cli.main import main
 
-    rig_worker() if sys.argv[1] == "worker" else rig_bridge()
+    checkpoints.listeners.append(spring)
+    if sys.argv[1] == "worker":
+        rig_worker()
     threading.Thread(target=enforce_memory_cap, daemon=True).start()
     main()

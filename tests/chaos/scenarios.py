@@ -3,11 +3,14 @@
 import asyncio
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
-from tests.chaos import limits, outages, races, senders, soak, welcomes
+from tests.chaos import disasters, limits, outages, races, senders, soak, welcomes
 from tests.chaos.judge import judge
 from tests.chaos.world import PATIENCE_S, new_world
+from tests.support import servers
 
 MOST_UNKNOWN = 0.005
 
@@ -27,6 +30,10 @@ class Scenario:
     alone: bool = False
     """It kills a server, or needs the whole machine."""
     workspace: dict | None = None
+    servers: Callable = lambda stack, folder: nullcontext(stack)
+    """Gives the servers to play on, if they are not the shared ones."""
+    skews: dict | None = None
+    """By process, how many seconds its clock is ahead."""
     without: str | None = None
     must_find: str | None = None
     """A control: with a part of the engine switched off, the suite must report this kind of violation."""
@@ -51,19 +58,26 @@ SCENARIOS = {
     "flood": Scenario(races.flood),
     "limits": Scenario(limits.at_the_limits),
     "rolling-restart": Scenario(outages.rolling_restart),
+    "silent-connections": Scenario(disasters.silent_connections, servers=servers.mongo_behind_a_proxy),
+    "skewed-clocks": Scenario(disasters.skewed_clocks, skews=disasters.SKEWS),
+    "mongo-restored": Scenario(disasters.mongo_restored),
     "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
     "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
     "killed-after-answering": Scenario(outages.killed_after_answering, alone=True),
     "contenders": Scenario(outages.contenders, alone=True, workspace=outages.CAP),
     "stopped-without-temporal": Scenario(outages.stopped_without_temporal, alone=True),
     "servers-killed": Scenario(outages.servers_killed, alone=True),
+    "failover": Scenario(disasters.failover, alone=True, servers=partial(servers.replica_set, named=True)),
+    "failover-unnamed": Scenario(disasters.failover, alone=True, servers=partial(servers.replica_set, named=False)),
+    "temporal-lost": Scenario(disasters.temporal_lost, alone=True, servers=servers.own_temporal),
     "soak": Scenario(soak.soak, alone=True),
 }
 
 
 async def play(scenario, stack, folder, sizes, seed):
     """The verdict, and what in it fails the scenario."""
-    async with new_world(stack, folder, seed=seed, workspace=scenario.workspace, without=scenario.without) as world:
+    how = {"workspace": scenario.workspace, "without": scenario.without, "skews": scenario.skews}
+    async with scenario.servers(stack, folder) as own, new_world(own, folder, seed=seed, **how) as world:
         if scenario.must_find:
             return await _control(scenario, world, sizes)
         try:

@@ -5,9 +5,10 @@ import os
 import signal
 
 from adapters.clock import now_ms
+from adapters.mongo.filters import InstanceFilter
 from cli.sandbox.customer_messages import create_task
 from engine.operations import instances as operations
-from engine.reports.instances import InstanceFilter, list_instances
+from engine.reports.instances import list_instances
 from tests.chaos.world import call, text, wait
 
 

@@ -246,8 +246,9 @@ class World:
 
 
 @asynccontextmanager
-async def new_world(stack, folder, *, seed, workspace=None, without=None):
+async def new_world(stack, folder, *, seed, workspace=None, without=None, skews=None):
     sandbox = InsistentSandbox()
+    sandbox.limit(per_minute=0, per_hour=0)
     async with serve(sandbox) as url, target() as hook:
         # The suite's pace is far above a real company's allowance.
         wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7}
@@ -258,7 +259,8 @@ async def new_world(stack, folder, *, seed, workspace=None, without=None):
 
             def rigged(name, *arguments):
                 command = [sys.executable, "-m", "tests.chaos.rigged", *arguments]
-                return ChildProcess(name, command, log_file=folder / f"{name}.log", env=system.env, cwd=folder)
+                skewed = system.env | {"CHAOS_SKEW": str((skews or {}).get(name, ""))}
+                return ChildProcess(name, command, log_file=folder / f"{name}.log", env=skewed, cwd=folder)
 
             world = sandbox.world = World(system, sandbox, hook, seed)
             for n in range(2):

@@ -70,7 +70,7 @@ def deaf_port():
 
 
 def test_mongodb_being_down_is_said_without_its_password(monkeypatch, deaf_port):
-    monkeypatch.setattr("adapters.mongo.connection._PATIENCE_MS", 50)
+    monkeypatch.setattr("adapters.mongo.connection._CONNECT_WITHIN", 50)
     monkeypatch.setenv("GENJIN_MONGO_URL", f"mongodb://user:hunter2@127.0.0.1:{deaf_port}")
     monkeypatch.setenv("GENJIN_SECRET_KEY", KEY)
     [line] = genjin("send", "deal.won", status=1).err.splitlines()

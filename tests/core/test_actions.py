@@ -4,7 +4,6 @@ import pytest
 
 from genjin.durations import DAY, HOUR
 from genjin.errors import Conflict
-from genjin.language.problems import InvalidFile
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, NotYet, Unsettled, Withdrawn
 from tests.core.playing import IDS, START, event, flow, machine_of, play, send, stored, tell
 
@@ -146,13 +145,6 @@ def test_an_emitted_event_starts_other_flows():
     emit = """{id: e, action: emit, with: {type: b.started, data: {customerId: "${{ trigger.customerId }}"}}}"""
     other = steps(tell("b"), trigger="{on: b.started, instanceKey: customerId, reenter: never}")
     assert play({"f": steps(emit), "other": other}).actions == ["e@0s", "b@0s"]
-
-
-def test_a_flow_that_starts_itself_for_ever_is_refused_clearly(monkeypatch):
-    monkeypatch.setattr("genjin.simulator.runner.MOST_EMITTED", 50)
-    emit = """{id: e, action: emit, with: {type: a.started, data: {employeeId: li, customerId: c1}}}"""
-    with pytest.raises(InvalidFile, match="emitted over 50 events"):
-        play(steps(emit, void="never"))
 
 
 @pytest.mark.parametrize(

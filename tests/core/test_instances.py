@@ -86,7 +86,7 @@ def test_an_event_reaches_instances_that_agree_on_every_key_field_it_carries(dat
         ("match: customerId", {"customerId": "c1"}, "voided"),
         ("match: customerId", {"customerId": "c1", "orderId": 8}, "voided"),
         ("match: customerId", {"orderId": 7}, "completed"),
-        ("match: [customerId, shop]", {"customerId": "c1"}, "completed"),
+        ("match: [customerId, orderId]", {"customerId": "c1"}, "completed"),
     ],
 )
 def test_the_customer_must_agree_too_and_match_replaces_the_key(rule, data, status):

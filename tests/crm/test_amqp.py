@@ -162,8 +162,8 @@ async def test_a_message_that_keeps_failing_is_held_and_reported_while_others_pa
     await rig.declare()
     await rig.send(b"stubborn", b"next")
     async with rig.consumer(handle) as consumer:
-        await eventually(lambda: consumer.oldest_unsettled_s > 0.1)
-        await eventually(lambda: len(rig.handled) == 2 and consumer.oldest_unsettled_s == 0)
+        await eventually(lambda: consumer.oldest_unsettled > 100)
+        await eventually(lambda: len(rig.handled) == 2 and consumer.oldest_unsettled == 0)
     assert [body for body, _ in rig.handled] == [b"next", b"stubborn"]
     assert len(set(tries)) == 1
 

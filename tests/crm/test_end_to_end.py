@@ -10,8 +10,9 @@ from bson import ObjectId
 from starlette.responses import Response
 
 from adapters.mongo.connection import Mongo
+from adapters.mongo.filters import LetterFilter
 from adapters.mongo.inbox import Inbox
-from engine.operations.dead_letters import LetterFilter, list_dead_letters, redrive
+from engine.operations.dead_letters import list_dead_letters, redrive
 from genjin.errors import InvalidInput
 from tests.crm.harness import OTHER_WS, WS, Bench, Board
 from tests.support.oauth import OAuthServer

@@ -20,6 +20,6 @@ async def test_a_count_with_more_groups_than_fit_in_memory_is_still_whole(mongo_
         try:
             with pytest.raises(OperationFailure):
                 await rows.aggregate(pipeline, allowDiskUse=False)
-            assert [group["count"] async for group in aggregate(rows, pipeline)] == [2] * 1000
+            assert [group["count"] for group in await aggregate(rows, pipeline)] == [2] * 1000
         finally:
             await admin.command({"setParameter": 1, **usual})

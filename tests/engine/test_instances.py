@@ -1,10 +1,11 @@
 import asyncio
 
+from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.verdicts import Verdicts
 from engine.operations import instances as operations
 from engine.operations import versions
-from engine.reports.instances import InstanceFilter, list_instances
+from engine.reports.instances import list_instances
 from tests.engine.flows import go, ping, pinged, publish, stop
 from tests.support.waiting import eventually
 

@@ -33,12 +33,11 @@ async def test_the_state_query_and_the_event_signal_take_plain_json(system, hook
     assert any("ignored an `event` signal" in line["text"] for line in ended["trace"])
 
 
-async def test_cancelling_terminating_and_deleting_each_end_it_as_cancelled(system):
+async def test_cancelling_and_terminating_each_end_it_as_cancelled(system):
     ways = {
         "bysignal": (("signal", "--name", "cancel", "-i", '{"reason": "asked to"}'), "asked to"),
         "bycancel": (("cancel",), "cancelled in Temporal"),
         "byterminate": (("terminate",), "terminated in Temporal"),
-        "bydelete": (("delete",), "in Temporal"),
     }
     for name, (command, _) in ways.items():
         instance = await waiting(system, name)

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from adapters.mongo.catalog import Catalog
 from adapters.mongo.connection import Mongo
+from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.indexes import make_indexes
 from adapters.mongo.instances import Instances
 from adapters.services import Services
 from engine.operations.versions import list_flows
-from engine.reports.instances import InstanceFilter, list_instances, show_instance
+from engine.reports.instances import list_instances, show_instance
 from engine.reports.why import why
 from tests.engine.flows import go, ping, publish, stop
 from tests.insight.filling import copy_customers, seed
@@ -68,6 +70,8 @@ async def test_why_list_and_show_examine_no_more_as_instances_pile_up(system):
         for name in ("instances", "inbox", "verdicts"):
             real = system.services.get(Mongo).own(name).find({"customer": {"$in": [*_COMMON, _RARE]}})
             await services.get(Mongo).own(name).insert_many(await real.to_list(None))
+        flows = await system.services.get(Catalog).collection.find().to_list()
+        await services.get(Catalog).collection.insert_many(flows)
         # The rare ones come last, where a scan in order of start would find them latest.
         await services.get(Instances).collection.update_many({"customer": _RARE}, {"$set": {"createdAt": _LATER}})
         lookups = {

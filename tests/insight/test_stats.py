@@ -5,9 +5,9 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adapters.mongo.filters import InstanceFilter
 from cli.report.layout import Arrow, lay_out
 from engine.operations import instances as operations
-from engine.reports.instances import InstanceFilter
 from tests.engine.flows import go, ping, pinged, publish, stop
 from tests.support.waiting import eventually
 

@@ -9,6 +9,7 @@ import pytest
 
 from adapters.clock import now_ms
 from adapters.mongo.instances import Instances
+from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from engine.operations import versions
 from engine.reports import instances as queries
@@ -72,7 +73,9 @@ def expected_of(timeline):
 async def actual_of(system, workspace):
     traces = defaultdict(list)
     async for row in system.services.get(Instances).collection.find({"workspace": workspace}, sort=[("entry", 1)]):
-        traces[row["id"]].append([comparable(line) for line in (await queries.shown(system.services, row))["trace"]])
+        traces[row["id"]].append(
+            [comparable(line) for line in (await queries.shown(system.services, Record.model_validate(row)))["trace"]]
+        )
     verdicts = await system.services.get(Verdicts).collection.find({"workspace": workspace}).to_list(None)
     refusals = sorted(f"{each['flow']} did not start ({each['reason']}): {each['detail']}" for each in verdicts)
     found = json.dumps({"traces": traces, "notStarted": refusals})

@@ -90,7 +90,7 @@ steps:
 """
     await system.publish({"traced.yaml": flow})
     await sandbox.add_customer("li", "traced", state="traced")
-    in_worker = [("genjin-worker", name) for name in ("start traced", "sendWelcome", "requestUrl")]
+    in_worker = [("genjin-worker", name) for name in ("sendWelcome", "start traced", "requestUrl")]
     await one_trace(collector, "default:traced:traced", [("genjin-bridge", "POST /wecom"), *in_worker])
 
 

@@ -4,12 +4,12 @@ import pytest
 
 from adapters.clock import now_ms
 from adapters.mongo.dead_letters import DeadLetters
+from adapters.mongo.filters import InstanceFilter, LetterFilter
 from adapters.mongo.inbox import Inbox
-from adapters.mongo.ledger import Ledger, entries_of
+from adapters.mongo.ledger import Ledger
 from adapters.mongo.verdicts import Verdicts
-from engine.operations.dead_letters import LetterFilter, discard, redrive
+from engine.operations.dead_letters import discard, redrive
 from engine.operations.instances import retry
-from engine.reports.instances import InstanceFilter, find_row
 from engine.runtime.retention import purge
 from genjin.durations import DAY
 from genjin.errors import Conflict
@@ -22,8 +22,8 @@ async def purge_after(system, days):
 
 
 async def effects(system, instance):
-    row = await find_row(system.services, "default", instance)
-    return await system.services.get(Ledger).collection.count_documents(entries_of(row["_id"]))
+    row = await system.record(instance)
+    return await system.services.get(Ledger).collection.count_documents({"_id": {"$regex": f"^{row.ref}-"}})
 
 
 async def test_an_ended_instance_loses_its_ledger_then_its_trace_and_is_never_entered_again(system, hook):
@@ -59,7 +59,7 @@ async def test_a_live_instance_and_an_open_dead_letter_outlast_every_retention(s
     assert await system.show("default:requestUrl:done") is None
     assert (await system.show("default:long:c1"), await effects(system, "default:long:c1")) == (waiting, 1)
 
-    letter = LetterFilter(id=(await find_row(system.services, "default", "default:requestUrl:mended"))["_id"])
+    letter = LetterFilter(id=(await system.record("default:requestUrl:mended")).ref)
     await redrive(system.services, "default", letter, by="tester", dry_run=False)
     await system.send("long.on", {"customerId": "c1"})
     for instance in ("default:requestUrl:mended", "default:long:c1"):
@@ -70,7 +70,7 @@ async def test_a_failed_job_is_purged_with_its_dead_letter_once_that_is_discarde
     hook.answer("/hopeless", 404)
     await system.enqueue({"type": "requestUrl", "id": "hopeless", "data": {"url": f"{hook.url}/hopeless"}})
     await system.ended(instance := "default:requestUrl:hopeless")
-    ref = (await find_row(system.services, "default", instance))["_id"]
+    ref = (await system.record(instance)).ref
     await discard(system.services, "default", LetterFilter(id=ref), by="tester", dry_run=False)
     await purge_after(system, 181)
     assert await system.show(instance) is None

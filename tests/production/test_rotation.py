@@ -6,11 +6,12 @@ from pathlib import Path
 import bson
 
 from adapters.mongo.connection import Mongo
+from adapters.mongo.filters import LetterFilter
 from adapters.sealing import Sealer
 from adapters.services import Services
 from adapters.settings import load_settings
 from cli.sandbox.app import Sandbox
-from engine.operations.dead_letters import LetterFilter, dead_letter_body, list_dead_letters, redrive
+from engine.operations.dead_letters import dead_letter_body, list_dead_letters, redrive
 from engine.operations.reseal import SEALED_FIELDS, reseal
 from tests.support.serving import serve
 from tests.support.system import running
@@ -49,7 +50,7 @@ def test_whoever_seals_a_new_field_adds_it_to_reseal_and_to_the_test_below():
     root = Path(__file__).parents[2]
     files = [path for layer in ("adapters", "activities", "engine", "bridge") for path in (root / layer).rglob("*.py")]
     sealing = {path.stem: count for path in files if (count := path.read_bytes().count(b".seal("))}
-    assert sealing == {"inbox": 1, "jobs": 2, "kf_accounts": 1, "ledger": 3, "reseal": 1, "token_cache": 1}
+    assert sealing == {"inbox": 1, "jobs": 2, "kf_accounts": 1, "ledger": 2, "reseal": 1, "token_cache": 1}
 
 
 async def test_after_a_reseal_everything_goes_on_without_the_old_key(stack, hook, tmp_path):

@@ -10,7 +10,8 @@ import bson
 from starlette.responses import JSONResponse, Response
 
 from adapters.mongo.connection import Mongo
-from engine.operations.dead_letters import LetterFilter, list_dead_letters
+from adapters.mongo.filters import LetterFilter
+from engine.operations.dead_letters import list_dead_letters
 from tests.engine.flows import go, publish
 from tests.production.planted import MESSAGE_SECRET, REPLY_SECRET, SETTINGS_SECRET, URL_PASSWORD, found_in
 from tests.support.oauth import OAuthServer

@@ -14,10 +14,10 @@ from pathlib import Path
 from bson import json_util
 
 from adapters.mongo.connection import Mongo
+from adapters.mongo.filters import InstanceFilter
 from cli.sandbox.app import Sandbox
 from cli.stack.servers import Stack
 from engine.operations import instances as operations
-from engine.reports.instances import InstanceFilter
 from tests.crm.harness import WS, Bench, Board
 from tests.replay.stored import DOCUMENTS, FLOWS, HISTORIES, SECRET_KEY
 from tests.support.oauth import OAuthServer

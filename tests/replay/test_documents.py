@@ -1,5 +1,7 @@
 """What earlier code stored in MongoDB still opens, and its waiting instance goes on."""
 
+import json
+
 import pytest
 from bson import json_util
 
@@ -7,7 +9,6 @@ from adapters.mongo.connection import STORED_FORMAT, Mongo
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from engine.operations.submit import submit_events
-from engine.reports.instances import find_row
 from genjin.crm.jobs import job_of
 from tests.replay.stored import DOCUMENTS, SECRET_KEY
 from tests.support.system import running
@@ -42,16 +43,17 @@ async def test_an_instance_is_shown_with_no_worker(system):
 
 
 async def test_what_was_sealed_opens(system):
-    job = await find_row(system.services, "default", "default:requestUrl:later")
+    job = await system.record("default:requestUrl:later")
     assert job_of(system.services.get(Instances).whole_trigger(job)).arguments["url"] == "http://127.0.0.1/later"
     [entry] = STORED["genjin_ledger"]
-    assert system.services.get(Ledger).outcome(entry).result["body"] == {"name": "张三"}
+    assert system.services.get(Ledger).open(entry["outcome"]).result["body"] == {"name": "张三"}
 
 
 async def test_the_instance_resumes_and_the_flow_takes_a_new_customer(system, hook):
     # This Temporal has never heard of them, so each is given a workflow that goes on from its saved state.
-    for row in STORED["genjin_instances"]:
-        assert await system.services.get(Instances).relaunch(row, {})
+    code, out, err = await system.genjin("recover", "--yes", "--json")
+    assert code == 0, err
+    assert json.loads(out)["relaunched"] == 2
     events = [
         {"type": "order.paid", "data": {"customerId": "waits"}},
         {"type": "order.placed", "data": {"customerId": "new"}},

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from adapters.mongo.filters import LetterFilter
 from cli.sandbox.app import Sandbox
-from engine.operations.dead_letters import LetterFilter, list_dead_letters
+from engine.operations.dead_letters import list_dead_letters
 from genjin.identity import instance_id
 from tests.support.serving import serve
 from tests.support.system import running

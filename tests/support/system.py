@@ -13,6 +13,7 @@ import secrets
 import socket
 import sys
 from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 import aio_pika
 import httpx
@@ -20,6 +21,8 @@ from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
 from adapters.api_tokens import ApiTokens, Right
+from adapters.mongo.connection import Mongo
+from adapters.mongo.instance_search import InstanceSearch
 from adapters.services import Services
 from adapters.settings import load_settings
 from adapters.temporal import Temporal
@@ -51,7 +54,7 @@ class System:
         self.name = f"t{secrets.token_hex(4)}"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("GENJIN_")} | env
         self.written = {
-            "mongo_url": str(httpx.URL(stack.mongo_url).copy_with(path=f"/{self.name}")),
+            "mongo_url": urlsplit(stack.mongo_url)._replace(path=f"/{self.name}").geturl(),
             "amqp_url": stack.amqp_url,
             "temporal_address": stack.temporal_address,
             "temporal_namespace": self.name,
@@ -78,9 +81,9 @@ class System:
         text = "".join(f"{name} = {toml(value)}\n" for name, value in self.written.items())
         (self.folder / "genjin.toml").write_text(text, encoding="utf-8")
 
-    def process(self, name, *arguments):
+    def process(self, name, *arguments, **env):
         log = self.folder / f"{name}.log"
-        return ChildProcess(name, [*GENJIN, *arguments], log_file=log, env=self.env, cwd=self.folder)
+        return ChildProcess(name, [*GENJIN, *arguments], log_file=log, env=self.env | env, cwd=self.folder)
 
     def logs(self):
         return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
@@ -109,6 +112,26 @@ class System:
 
     async def temporal(self):
         return await self.services.get(Temporal).client()
+
+    async def add_namespace(self, name):
+        day = Duration(seconds=86_400)
+        await (await self.temporal()).workflow_service.register_namespace(
+            RegisterNamespaceRequest(namespace=name, workflow_execution_retention_period=day)
+        )
+
+    async def copy_database(self):
+        database = self.services.get(Mongo).database
+        names = [name for name in await database.list_collection_names() if name != "genjin_bell"]
+        return {name: await database[name].find().to_list() for name in names if not name.startswith("system.")}
+
+    async def restore_database(self, copy):
+        """genjin's own collections. A CRM's are left as they are."""
+        database = self.services.get(Mongo).database
+        for name in await database.list_collection_names():
+            if name.startswith(("genjin_", "automation_")) and name != "genjin_bell":
+                await database[name].delete_many({})
+                if copy.get(name):
+                    await database[name].insert_many(copy[name])
 
     async def _run(self, *command, stdin=None):
         pipe = asyncio.subprocess.PIPE
@@ -174,6 +197,9 @@ class System:
         except NotFound:
             return None
 
+    async def record(self, instance):
+        return await self.services.get(InstanceSearch).one(instance.partition(":")[0], instance)
+
     async def until(self, instance, timeout=30, **expected):
         """Wait until `show` has these values."""
 
@@ -189,9 +215,9 @@ class System:
 
         async def closed():
             assert await self.show(instance), f"{instance} has not started"
-            row = await queries.find_row(self.services, instance.partition(":")[0], instance)
-            shown = await queries.shown(self.services, row)
-            assert not row.get("open"), shown
+            record = await self.record(instance)
+            shown = await queries.shown(self.services, record)
+            assert not record.open, shown
             return shown
 
         return await eventually(closed, timeout=timeout)
@@ -211,10 +237,7 @@ async def running(stack, folder, *, workers=1, bridges=1, ports=None, settings=N
         worker_arguments=worker_arguments,
     )
     async with system.services, system.http:
-        day = Duration(seconds=86_400)
-        await (await system.temporal()).workflow_service.register_namespace(
-            RegisterNamespaceRequest(namespace=system.name, workflow_execution_retention_period=day)
-        )
+        await system.add_namespace(system.name)
         try:
             await system.start(*system.workers, *system.bridges)
             yield system

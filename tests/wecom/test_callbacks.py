@@ -4,6 +4,7 @@ import time
 from adapters.wecom.crypto import cipher_for
 from cli.sandbox.callbacks import sealed
 from cli.sandbox.company import AES_KEY, CORP_ID, TOKEN
+from tests.support.waiting import eventually
 from tests.wecom.play import act
 
 
@@ -102,7 +103,11 @@ async def test_a_departure_is_known_from_the_app_even_if_the_address_book_tools_
 
 async def test_an_add_caused_by_a_transfer_is_marked_in_either_order(play, sandbox):
     async def marked(customer):
+        await eventually(lambda: is_routed(customer))
         return [event.data["transferred"] for event in await play.events(customer=customer, type="friend.added")]
+
+    async def is_routed(customer):
+        return not await play.events(customer=customer, queue={"$exists": True})
 
     await sandbox.add_customer("zhao", "moved", welcome_code=False)
     await sandbox.transfer("zhao", "moved", "sun")
@@ -111,4 +116,13 @@ async def test_an_add_caused_by_a_transfer_is_marked_in_either_order(play, sandb
     sandbox.inject("externalcontact/get", errcode=-1, times=-1)
     await sandbox.event(added("moved2", UserID="zhao", ChangeType="del_external_contact", Source="DELETE_BY_TRANSFER"))
     assert [await sandbox.event(added(name)) for name in ("moved2", "unknowable")] == [200, 200]
-    assert (await marked("moved2"), await marked("unknowable")) == ([True], [False])
+    assert await marked("moved2") == [True]
+    # WeCom does not answer, so the add waits. It is not taken for a new customer.
+    await eventually(lambda: len(sandbox.calls("externalcontact/get", containing="unknowable")) > 1)
+    assert not await is_routed("unknowable")
+    sandbox.clear_faults()
+    assert await marked("unknowable") == [False]
+
+    await sandbox.add_customer("zhao", "shared", welcome_code=False)
+    await sandbox.share_customer("shared", "sun")
+    assert await marked("shared") == [False, True]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from genjin.actions.catalog import traits
 from genjin.events import Event
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Unsettled, Withdrawn
 from genjin.machine.state import Effect, Thread
 from genjin.machine.threads import error_details
 from genjin.machine.trace import brief, brief_value
 from genjin.matching import CARD_CLICKED
-from genjin.steps.action import ASK_APPROVAL, HTTP_ACTIONS, ActionStep
+from genjin.steps.action import ActionStep
 
 if TYPE_CHECKING:
     from genjin.machine.interpreter import Machine
@@ -31,7 +32,7 @@ def settle(machine: Machine, effect: Effect, outcome: Outcome) -> None:
 def take_answer(machine: Machine, event: Event) -> None:
     """Only the person asked, or an operator, can answer; only once; and not after the timeout."""
     effect = machine.state.effects.get(str(event.data.get("taskId"))) if event.type == CARD_CLICKED else None
-    if not effect or effect.action != ASK_APPROVAL or effect.phase != "watching":
+    if not effect or not traits(effect.action).question or effect.phase != "watching":
         return
     choice, by = str(event.data.get("choice")), str(event.data.get("employeeId"))
     asked = effect.arguments.get("to", machine.state.trigger.data.get("employeeId"))
@@ -52,7 +53,7 @@ def _failed_for_good(outcome: Outcome) -> bool:
 def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
     del machine.state.effects[effect.key]
     attempt = {"action": effect.action, "attempt": effect.attempt}
-    if effect.action not in HTTP_ACTIONS:
+    if not step.traits.http_call:
         attempt["with"] = brief(effect.arguments)
     match outcome:
         case Accepted():
@@ -77,6 +78,8 @@ def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Threa
 
 def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
     del machine.state.effects[effect.key]
+    if thread:
+        machine.moved_by_time(thread, machine.now)
     if isinstance(outcome, Confirmed):
         machine.note(effect, "confirmed", action=effect.action, result=brief_value(outcome.result))
         if thread:

@@ -1,0 +1,79 @@
+"""Limits how many instances of each lane this worker has started and not yet seen come to rest.
+
+A backlog then waits in MongoDB, not in the worker or in Temporal, where it would be ahead of a new customer.
+"""
+
+import asyncio
+from collections import deque
+
+from adapters.batching import Tick
+from adapters.clock import monotonic_ms
+from adapters.lanes import LANES, Lane
+from adapters.services import Service, Services
+from genjin.durations import SECOND
+
+_PLACES: dict[Lane, int] = {"live": 64, "bulk": 32, "jobs": 32}
+_FEWEST_PLACES = 4
+# With more welcomes a second than a worker can run workflows, the workflows wait: a welcome code lives 20 seconds.
+_WELCOMES_IN_A_FLOOD = 40
+
+
+class Lanes(Service):
+    def __init__(self, services: Services) -> None:
+        self._tick = services.get(Tick)
+        self._lane_of: dict[str, Lane] = {}
+        self._taken = dict.fromkeys(LANES, 0)
+        self._expiries: dict[str, asyncio.TimerHandle] = {}
+        self._freed = {lane: asyncio.Event() for lane in LANES}
+        self._most_places = max(_PLACES.values())
+        self._welcome_times: deque[int] = deque(maxlen=_WELCOMES_IN_A_FLOOD)
+
+    def has_spare_place(self, lane: Lane) -> bool:
+        """For an instance that has not queued. The last places are kept for those that have."""
+        return self._free_places(lane) > self._places(lane) // 4
+
+    async def wait_for_places(self, lane: Lane) -> int:
+        """Waits for several at a time, so that one query fetches several records."""
+        while self._free_places(lane) < self._places(lane) // 4:
+            self._freed[lane].clear()
+            await self._freed[lane].wait()
+        return self._free_places(lane)
+
+    def enter(self, lane: Lane, ref: str) -> None:
+        self.leave(ref)
+        self._lane_of[ref] = lane
+        self._taken[lane] += 1
+        self._tick.crowd += 1
+
+    def leave(self, ref: str) -> None:
+        self.stay(ref)
+        if lane := self._lane_of.pop(ref, None):
+            self._taken[lane] -= 1
+            self._tick.crowd -= 1
+            self._freed[lane].set()
+
+    def leave_within(self, ref: str, duration: int) -> None:
+        """Unless it has a time to leave already."""
+        if ref in self._lane_of and ref not in self._expiries:
+            self._expiries[ref] = asyncio.get_running_loop().call_later(duration / SECOND, self.leave, ref)
+
+    def stay(self, ref: str) -> None:
+        """Take back `leave_within`."""
+        if expiry := self._expiries.pop(ref, None):
+            expiry.cancel()
+
+    def saw_welcome(self) -> None:
+        self._welcome_times.append(monotonic_ms())
+
+    def temporal_answered(self, *, in_time: bool) -> None:
+        """Offering a slow Temporal more starts than it can take would make all of them time out."""
+        changed = self._most_places + 1 if in_time else self._most_places // 2
+        self._most_places = min(max(changed, _FEWEST_PLACES), max(_PLACES.values()))
+
+    def _places(self, lane: Lane) -> int:
+        times = self._welcome_times
+        is_flood = len(times) == _WELCOMES_IN_A_FLOOD and monotonic_ms() - times[0] < SECOND
+        return _FEWEST_PLACES if is_flood else min(_PLACES[lane], self._most_places)
+
+    def _free_places(self, lane: Lane) -> int:
+        return self._places(lane) - self._taken[lane]

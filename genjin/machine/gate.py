@@ -1,0 +1,53 @@
+"""The gate's rules: whether an effect may go out now. The worker and the simulator both decide with these functions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from genjin.actions.catalog import traits
+from genjin.events import CUSTOMER, key_text
+from genjin.jsondata import JsonObject
+from genjin.language.holds import MessageCap
+from genjin.machine.outcomes import Held
+from genjin.machine.state import Effect
+
+PAUSED, WINDOW, CAP = "paused", "sendWindow", "message_cap"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """What the rules need to know of the world at this moment."""
+
+    now: int
+    zone: str
+    paused: bool
+    """Whether the instance's own flow, or its workspace, is paused."""
+    cap: MessageCap | None = None
+    """The cap that this effect counts against, if it counts against one."""
+    recent_sends: Sequence[int] = ()
+    """When the capped customer's other messages went out."""
+
+
+def hold(effect: Effect, facts: Facts) -> Held | None:
+    """Why the effect must wait, or None if it may go."""
+    if facts.paused:
+        return Held(PAUSED)
+    if not can_wait(effect):
+        return None
+    if effect.window and (opens_at := effect.window.opens_at(facts.now, facts.zone)) > facts.now:
+        return Held(WINDOW, opens_at)
+    if facts.cap and (free_at := facts.cap.frees_at(facts.recent_sends, facts.now)) > facts.now:
+        return Held(CAP, free_at)
+    return None
+
+
+def can_wait(effect: Effect) -> bool:
+    """Whether the send window and the message cap apply."""
+    action = traits(effect.action)
+    return action.customer_message and not action.welcome and effect.arguments.get("transactional") is not True
+
+
+def capped_customer(effect: Effect, trigger: JsonObject) -> str | None:
+    """Whose cap the effect counts against. A message to a group counts against nobody's."""
+    if not can_wait(effect) or effect.arguments.get("groupId"):
+        return None
+    return key_text(effect.arguments.get(CUSTOMER, trigger.get(CUSTOMER)))

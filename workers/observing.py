@@ -1,0 +1,60 @@
+"""Watches the activities of instances, to free their places in a lane and to notice those that are stuck."""
+
+from typing import Any
+
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from adapters.background import report
+from adapters.clock import now_ms
+from adapters.mongo import transitions
+from adapters.mongo.connection import OUTAGE
+from adapters.mongo.instances import Instances
+from adapters.mongo.record import Problem
+from adapters.services import Services
+from engine.runtime.lanes import Lanes
+from genjin.machine.payloads import EffectRequest, InboxQuery, Progress
+
+# An instance that shows no sign of life for this long waits for a far side, or runs on another worker.
+_QUIET_FOR = 500
+_STUCK_FROM_ATTEMPT = 3
+
+
+class Observer(Interceptor):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Observed(next, self._services)
+
+
+class _Observed(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, services: Services) -> None:
+        super().__init__(next)
+        self._lanes, self._instances = services.get(Lanes), services.get(Instances)
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        given = input.args[0]
+        if not isinstance(given, EffectRequest | InboxQuery | Progress):
+            return await super().execute_activity(input)
+        ref = given.query.ref if isinstance(given, EffectRequest) else given.ref
+        if isinstance(given, Progress) and (given.resting or given.finished):
+            self._lanes.leave(ref)
+        else:
+            self._lanes.stay(ref)
+            self._lanes.leave_within(ref, _QUIET_FOR)
+        info = activity.info()
+        try:
+            result = await super().execute_activity(input)
+        except OUTAGE:
+            raise
+        except Exception as error:
+            if info.attempt >= _STUCK_FROM_ATTEMPT:
+                report("instance.stuck", error, instance=info.workflow_id)
+                detail = f"{info.activity_type} raises {type(error).__name__} every time; see the worker's log"
+                problem = Problem(kind="failing", since=now_ms(), detail=detail)
+                await self._instances.apply(ref, transitions.get_stuck(problem))
+            raise
+        if info.attempt > _STUCK_FROM_ATTEMPT:
+            await self._instances.apply(ref, transitions.come_unstuck())
+        return result
