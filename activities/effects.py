@@ -125,9 +125,9 @@ class Effects(Service):
 
     async def _record(self, claim: Claim, outcome: Outcome | None, record: Record) -> None:
         may_have_gone = isinstance(outcome, Accepted) or (isinstance(outcome, Failed) and outcome.kind == "unknown")
+        await through_outages(lambda: self._ledger.record(claim, outcome))
         if not may_have_gone:
             await through_outages(lambda: self._gate.not_sent(claim.effect, record))
-        await through_outages(lambda: self._ledger.record(claim, outcome))
         if isinstance(outcome, Accepted) and outcome.outstanding:
             await through_outages(lambda: self.withdraw_if_closed(claim.effect.key))
         checkpoint("recorded", record.customer)

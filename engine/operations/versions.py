@@ -187,7 +187,7 @@ async def rollback(services: Services, workspace: str, name: str, version: int |
 
     def change(live: LiveFlows) -> LiveFlows:
         # The flows that it calls, and those that call it, may have changed since.
-        load_flows({f"{name}.yaml": source["source"]}, others=live.flows)
+        load_flows({f"{name}.yaml": source["source"]}, others=live.flows, was_published=True)
         return _with_flows(live, {name: flow})
 
     if version != was:

@@ -8,12 +8,14 @@ from itertools import islice
 
 from genjin.check.arguments import check_actions
 from genjin.check.calls import check_calls, check_total_size, names_passed_to
+from genjin.check.emit_cycles import check_emit_cycles
 from genjin.check.expressions import check_expressions
 from genjin.check.flow_set import FlowSet
 from genjin.check.jumps import check_jumps
 from genjin.check.rules import check_rules
 from genjin.check.secrets import check_secrets
 from genjin.check.shape import check_blanks, check_storable
+from genjin.check.welcomes import check_welcomes
 from genjin.expressions.analysis import Analyser
 from genjin.language.outline import Outline
 from genjin.language.validation import Finding
@@ -40,7 +42,10 @@ class Checks:
 
     def of_earlier_version(self, outline: Outline) -> list[Finding]:
         """It passed the checks of its day, but the flows around it may have changed since."""
-        return [*_findings_between_flows(outline, self._after), *self._effects_on_callers(outline)]
+        return [
+            *_findings_between_flows(outline, self._after, late_welcome_allowed=True),
+            *self._effects_on_callers(outline),
+        ]
 
     def _effects_on_callers(self, called: Outline) -> Iterator[Finding]:
         for caller in self._not_given:
@@ -65,8 +70,13 @@ def _all_findings(outline: Outline, flows: FlowSet, analyser: Analyser) -> list[
     return [*own, *_findings_between_flows(outline, flows)]
 
 
-def _findings_between_flows(outline: Outline, flows: FlowSet) -> list[Finding]:
-    return _first_of_each(check_calls(outline, flows), check_total_size(outline, flows))
+def _findings_between_flows(outline: Outline, flows: FlowSet, *, late_welcome_allowed: bool = False) -> list[Finding]:
+    return _first_of_each(
+        check_calls(outline, flows),
+        check_total_size(outline, flows),
+        check_emit_cycles(outline, flows),
+        () if late_welcome_allowed else check_welcomes(outline, flows),
+    )
 
 
 def _first_of_each(*checks: Iterable[Finding]) -> list[Finding]:

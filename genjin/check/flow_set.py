@@ -6,7 +6,7 @@ from contextlib import suppress
 from genjin.actions.catalog import traits
 from genjin.durations import parse_duration
 from genjin.errors import InvalidInput
-from genjin.language.outline import Exit, Outline, OutlineStep
+from genjin.language.outline import Exit, Outline, OutlineStep, as_names
 from genjin.steps.base import END
 
 
@@ -32,6 +32,24 @@ class FlowSet:
 
     def called_by(self, step: OutlineStep) -> Outline | None:
         return self.flows.get(str(step.data["call"])) if step.kind == "call" else None
+
+    def triggered_by(self, event_type: str | None) -> list[Outline]:
+        return [flow for flow in self.flows.values() if event_type in as_names(flow.trigger.get("on"))]
+
+    def lists_inside(self, step: OutlineStep) -> list[list[OutlineStep]]:
+        """The branches of a `parallel` step, or the steps of the flow that a `call` step runs."""
+        called = self.called_by(step)
+        return [called.main] if called else list(step.branches.values())
+
+    def steps_inside(self, step: OutlineStep) -> list[OutlineStep]:
+        """The step itself, and every step that can run as a part of it."""
+        found, seen = [step], set()
+        for each in found:
+            for steps in self.lists_inside(each):
+                if id(steps) not in seen:
+                    seen.add(id(steps))
+                    found += steps
+        return found
 
     def edges_without_wait(self, steps: Iterable[OutlineStep]) -> dict[str, list[str]]:
         """For each step, the steps that can follow it with no time passing."""

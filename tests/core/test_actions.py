@@ -147,6 +147,14 @@ def test_an_emitted_event_starts_other_flows():
     assert play({"f": steps(emit), "other": other}).actions == ["e@0s", "b@0s"]
 
 
+def test_a_flow_that_starts_itself_for_ever_is_refused_clearly(monkeypatch):
+    monkeypatch.setattr("genjin.simulator.runner.MOST_EMITTED", 2)
+    # The checker cannot see a type that is an insert.
+    emit = """{id: e, action: emit, with: {type: "${{ 'a.started' }}", data: {employeeId: li, customerId: c1}}}"""
+    with pytest.raises(InvalidFile, match="emitted over 2 events"):
+        play(steps(emit, void="never"))
+
+
 @pytest.mark.parametrize(
     ("window", "start", "held"),
     [

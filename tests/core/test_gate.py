@@ -5,8 +5,8 @@ from datetime import UTC
 import pytest
 
 from genjin.durations import DAY, HOUR
+from genjin.errors import InvalidInput
 from genjin.language.holds import MessageCap, SendWindow
-from genjin.language.problems import InvalidFile
 from genjin.machine.gate import Facts, capped_customer, hold
 from genjin.machine.outcomes import Held
 from genjin.machine.state import Effect
@@ -59,5 +59,5 @@ def test_whose_cap_a_message_counts_against(arguments, customer):
 
 def test_a_called_flow_cannot_be_paused_in_a_test_just_as_it_cannot_by_the_command():
     flows = {"f": flow("{id: c, call: inner}"), "inner": flow(tell("a"), trigger=None)}
-    with pytest.raises(InvalidFile, match="pause the flow that calls it"):
+    with pytest.raises(InvalidInput, match="pause the flow that calls it"):
         play(flows, [{"at": "0s", "pause": "inner"}, START])

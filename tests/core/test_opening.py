@@ -36,7 +36,7 @@ def test_it_is_the_effect_that_a_workflow_begins_with_however_much_later(more):
 @pytest.mark.parametrize(
     "steps, more",
     [
-        ([tell("first"), welcome()], {}),
+        (["{id: first, set: {n: 1}}", welcome()], {}),
         ([welcome(when="trigger.employeeId == 'wang'"), welcome("second")], {}),
         ([welcome(text="${{ trigger.missing }}!")], {}),
         ([welcome(when=f"!({LATE})")], {}),

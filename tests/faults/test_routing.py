@@ -89,15 +89,13 @@ async def test_an_employee_is_the_same_in_any_letter_case(system):
 async def test_a_campaign_lets_cancelled_customers_in_again(system):
     await publish(system, "again", {"id": "wait", "waitFor": [{"on": "again.next"}], "timeout": "1d"}, reenter="never")
     (system.folder / "list.csv").write_text("customerId\ncancelled\nvoided\n")
-    await system.genjin("enroll", "again", "list.csv", "--yes")
+    await system.genjin("enroll", "again", "list.csv")
     for name in ("cancelled", "voided"):
         await system.until(f"default:again:{name}", step="wait")
     await system.send_all([stop("again", "voided")])
     await system.genjin("cancel", "default:again:cancelled")
     await system.ended("default:again:cancelled"), await system.ended("default:again:voided")
-    result = json.loads(
-        (await system.genjin("enroll", "again", "list.csv", "--campaign", "mended", "--yes", "--json"))[1]
-    )
+    result = json.loads((await system.genjin("enroll", "again", "list.csv", "--campaign", "mended", "--json"))[1])
     assert (result["starting"], result["refused"]) == (1, {"reenter": 1})
     await system.until("default:again:cancelled", entry=2, status="running")
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+from starlette.responses import Response
+
 from adapters.mongo.connection import Mongo
 from genjin.jsondata import digest
 from tests.engine.flows import go, ping, publish, stop
@@ -45,7 +47,7 @@ async def test_a_gate_that_always_raises_shows_as_stuck_and_leaves_its_message_t
     await system.send_all([go("gated", "gated")])
 
     async def reported():
-        return "TypeError" in ((await system.show("default:gated:gated") or {}).get("reason") or "")
+        return "every time" in ((await system.show("default:gated:gated") or {}).get("reason") or "")
 
     await eventually(reported)
     assert "default:gated:gated" in (await system.genjin("list", "--stuck"))[1]
@@ -82,9 +84,9 @@ async def test_a_send_that_waited_for_a_connection_is_checked_again(system, sand
     assert sandbox.tasks("last") == []
 
 
-async def test_each_part_of_a_customer_service_message_is_checked(system, sandbox):
-    (system.folder / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(64))
-    parts = {"text": "one", "via": "kf", "openKfId": "wk1", "attachments": [{"image": "a.png"}, {"image": "a.png"}]}
+async def test_each_part_of_a_customer_service_message_is_checked(system, sandbox, hook):
+    hook.answer("/a.png", Response(b"\x89PNG....", media_type="image/png"))
+    parts = {"text": "one", "via": "kf", "openKfId": "wk1", "attachments": [{"image": f"{hook.url}/a.png"}] * 2}
     await publish(system, "parts", {"id": "answer", "action": "sendText", "with": parts})
     await sandbox.kf_write("wm-parts", "hello")
     sandbox.after("kf/send_msg", lambda call: system.send_all([stop("parts", "wm-parts")]))

@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 
 async def queue_state(system):
-    declared = (await (await system.channel()).declare_queue(system.queue, passive=True)).declaration_result
+    declared = await (await (await system.channel()).declare_queue(system.queue, passive=True)).declare()
     return declared.message_count, declared.consumer_count
 
 
@@ -36,17 +36,16 @@ async def test_a_queued_event_is_stored_while_temporal_is_down(stack, tmp_path):
 async def test_a_bridge_stops_consuming_while_mongodb_refuses_writes(stack, tmp_path):
     async with running(stack, tmp_path, workers=0) as system:
         database = system.services.get(Mongo).database
-        await system.services.get(Mongo).own("health").insert_one({})
 
         async def refuse_writes(refused):
-            for name in ("genjin_inbox", "genjin_health"):
+            for name in await database.list_collection_names(filter={"name": {"$ne": "genjin_bell"}}):
                 await database.command("collMod", name, validator={"never": {"$exists": True}} if refused else {})
 
         async def state_is(expected):
             return await queue_state(system) == expected
 
+        await database["genjin_health"].delete_many({})
         await eventually(lambda: database.list_collection_names(filter={"name": "genjin_inbox"}))
-        await system.services.get(Mongo).own("health").delete_many({})
         await refuse_writes(True)
         await system.enqueue({"type": "order.paid", "data": {"customerId": "c1"}})
         await eventually(lambda: state_is((1, 0)))
