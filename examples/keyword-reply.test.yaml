@@ -2,7 +2,7 @@ flows: [keyword-reply.yaml]
 tests:
   - name: a question about prices is answered at once
     events:
-      - &asks {at: 0s, type: customer.replied, source: kf, data: {customerId: c1, text: 这个多少钱？}}
+      - &asks {at: 0s, type: customer.replied, source: kf, data: {customerId: c1, via: kf, openKfId: wk1, text: 这个多少钱？}}
     expect:
       actions: [{step: prices, at: 0s}]
       instances: [{status: completed, endedAt: 30m}]
@@ -25,11 +25,12 @@ tests:
       actions: [{step: prices, at: 0s}, {step: prices, at: 1h}]
       notStarted: [{reason: running}, {reason: reenter}]
 
-  - name: asking for a person tells the team
+  - name: asking for a person queues the conversation, and tells the team
     events:
       - *asks
       - {at: 2m, type: customer.replied, source: kf, data: {customerId: c1, text: 转人工}}
     expect:
       actions:
         - {step: prices}
+        - {step: handOver, at: 2m}
         - {step: callIn, at: 2m, with: {text: 客户 c1 问过价格，想找人工：转人工}}

@@ -1,4 +1,4 @@
-# Answer a question about prices, at most once an hour, and call in a person if the customer asks for one.
+# Answer a question about prices, at most once an hour, and hand the conversation to a person if the customer asks.
 title: 关键词回复
 trigger:
   on: customer.replied
@@ -18,6 +18,9 @@ steps:
         set: {asked: "${{ event.text }}"}
     timeout: 30m
     onTimeout: end
+  - id: handOver
+    when: trigger.via == 'kf'
+    action: handOver
   - id: callIn
     action: notifyRobot
     with: {text: "客户 ${{ trigger.customerId }} 问过价格，想找人工：${{ ctx.asked }}"}

@@ -9,7 +9,6 @@ from adapters.wecom.mass_send import Target
 from adapters.wecom.media import Uploads
 from genjin.actions.wecom import SEND_TEXT, SendText
 from genjin.errors import PermanentError
-from genjin.events import key_text
 from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, Unsettled, Withdrawn
 
@@ -51,8 +50,7 @@ class SendTextAction(WeComAction[SendText]):
         ) as message:
             if route == "task":
                 return _waiting(await mass_send.create_task(api, target, message, call.key), target)
-            if not (account := arguments.open_kf_id or key_text(call.trigger.data.get("openKfId"))):
-                raise PermanentError("bad_argument", "openKfId is missing: give it, or use a trigger that carries it")
+            account = kf.account_for(arguments.open_kf_id, call.trigger)
             ids = await kf.send_messages(api, account, target.recipient, message, call.key)
             return Accepted({"via": route, "messageId": ids[0]})
 

@@ -6,13 +6,14 @@ from adapters.wecom.api import Api
 from adapters.wecom.kf_unanswered import Conversation, UnansweredMessages
 from genjin.durations import SECOND
 from genjin.errors import PermanentError
-from genjin.events import EVENT_TYPE, Event
+from genjin.events import EVENT_TYPE, Event, key_text
 from genjin.jsondata import JsonObject, digest
 
 QUEUED, WITH_AGENT, ENDED = 2, 3, 4
 """States of a conversation. In those below them, the app may write to the customer."""
 
 _SENT_BEFORE, _STALE_TOKEN = "95033", "95007"
+_WRONG_STATE = ("95013", "95016")
 _FROM_CUSTOMER = 3
 # The inbox takes a larger batch for bulk work, which waits behind live events.
 _PAGE = 150
@@ -26,6 +27,12 @@ class ConversationState:
     @property
     def is_with_the_app(self) -> bool:
         return self.state < QUEUED
+
+
+def account_for(given: str | None, trigger: Event) -> str:
+    if not (account := given or key_text(trigger.data.get("openKfId"))):
+        raise PermanentError("bad_argument", "openKfId is missing: give it, or use a trigger that carries it")
+    return account
 
 
 async def send_messages(api: Api, account: str, customer: str, message: JsonObject, key: str) -> list[str]:
@@ -57,6 +64,21 @@ async def assign(api: Api, account: str, customer: str, agent: str | None = None
     body |= {"servicer_userid": agent} if agent else {}
     await api.post("kf/service_state/trans", body, repeatable=True, about=agent or customer)
     return wanted
+
+
+async def hand_over(api: Api, account: str, customer: str, agent: str | None, key: str) -> ConversationState:
+    """Gives the state afterwards. A conversation that a person has, or that has ended, is left as it is."""
+    async with api.services.get(UnansweredMessages).answering(Conversation(api.workspace, account, customer), key):
+        now = await read_state(api, account, customer)
+        if not (now.is_with_the_app or (agent and now.state == QUEUED)):
+            return now
+        try:
+            return await assign(api, account, customer, agent)
+        except PermanentError as error:
+            # Someone may have taken or ended the conversation since it was read.
+            if error.code not in _WRONG_STATE or (now := await read_state(api, account, customer)).is_with_the_app:
+                raise
+            return now
 
 
 async def read_page(api: Api, account: str, cursor: str, token: str | None) -> tuple[list[Event], str, bool]:

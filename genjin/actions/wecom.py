@@ -238,6 +238,14 @@ class TransferCustomer(_Contact):
     """What the customer is told, in place of WeCom's own notice."""
 
 
+class HandOver(Model):
+    customer_id: Id
+    to: Annotated[EmployeeId | None, NOT_BLANK] = None
+    """One of the account's agents. Default: the queue, from which any of them can take it."""
+    open_kf_id: OptionalId = None
+    """The customer-service account. Default: the trigger's."""
+
+
 SEND_WELCOME = Contract(name="sendWelcome", arguments=SendWelcome, customer_message=True, welcome=True)
 SEND_TEXT = Contract(name="sendText", arguments=SendText, confirmable=True, customer_message=True)
 NOTIFY_EMPLOYEE = Contract(name="notifyEmployee", arguments=NotifyEmployee)
@@ -247,3 +255,4 @@ TAG = Contract(name="tag", arguments=Tag, confirmable=True)
 REMARK = Contract(name="remark", arguments=Remark, confirmable=True)
 GET_CUSTOMER = Contract(name="getCustomer", arguments=GetCustomer)
 TRANSFER_CUSTOMER = Contract(name="transferCustomer", arguments=TransferCustomer, confirmable=True)
+HAND_OVER = Contract(name="handOver", arguments=HandOver)

@@ -59,6 +59,11 @@ def _notified(arguments: JsonObject) -> JsonObject:
     return {"failed": [], "sent": wecom.NotifyEmployee.model_validate(arguments).recipients}
 
 
+def _handed_over(arguments: JsonObject) -> JsonObject:
+    agent = arguments.get("to")
+    return {"state": "agent", "agent": str(agent)} if agent else {"state": "queued", "agent": None}
+
+
 def _employee(arguments: JsonObject) -> str:
     return str(arguments.get("employeeId") or _EMPLOYEE_ID)
 
@@ -68,6 +73,7 @@ _SAMPLES: dict[str, Callable[[JsonObject], JsonObject]] = {
     wecom.SEND_TEXT.name: _sent_text,
     wecom.NOTIFY_EMPLOYEE.name: _notified,
     wecom.TRANSFER_CUSTOMER.name: lambda arguments: {"employeeId": str(arguments["to"])},
+    wecom.HAND_OVER.name: _handed_over,
     internal.EMIT.name: lambda _: {"id": "event1"},
     crm.CREATE_OBJECT.name: lambda _: {"id": _DOCUMENT_ID},
     crm.ADD_PARTICIPANT.name: lambda arguments: {"added": [str(employee) for employee in arguments["employeeIds"]]},

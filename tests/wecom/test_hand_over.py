@@ -121,3 +121,31 @@ async def test_a_hand_over_outlives_its_worker_and_a_refusal(play, sandbox, syst
         await eventually(lambda n=errcodes: [call["errcode"] for call in sandbox.calls(CHANGE_STATE, "h-killed")] == n)
     assert state_of(sandbox, "h-killed") == "queued"
     await nothing_waits(system, "h-killed")
+
+
+async def test_the_action_hands_over_to_the_queue_or_an_agent_and_takes_nothing_from_a_person(play, sandbox, system):
+    to_whom = {"id": "pick", "switch": [{"when": "trigger.customerId.startsWith('a-queue')", "next": "queue"}]}
+    named = act("handOver", {"to": "${{ trigger.customerId == 'a-wrong' ? 'nobody' : 'Wang' }}"}, next="end")
+    await play.publish(
+        to_whom, named, act("handOver", id="queue"), on="customer.replied", when=f"event.text == '{play.flow}'"
+    )
+    sandbox.inject(CHANGE_STATE, lose=True, containing="a-queue-lost")
+    sandbox.before(CHANGE_STATE, lambda call: sandbox.kf_take("a-queue-raced"), containing="a-queue-raced")
+    sandbox.before(READ_STATE, lambda call: sandbox.kf_end("a-ended"), containing="a-ended")
+    expected = {
+        "a-queue": {"state": "queued", "agent": None},
+        "a-queue-lost": {"state": "queued", "agent": None},
+        "a-queue-raced": {"state": "agent", "agent": "li"},
+        "a-named": {"state": "agent", "agent": "Wang"},
+        "a-taken": {"state": "agent", "agent": "li"},
+        "a-ended": {"state": "ended", "agent": None},
+    }
+    for customer in (*expected, "a-wrong"):
+        await sandbox.kf_write(customer, play.flow, human=customer == "a-taken")
+    for customer, result in expected.items():
+        assert await play.result(customer) == sandbox.kf_conversation(customer) == result
+        await nothing_waits(system, customer)
+
+    assert (await play.error("a-wrong"))["code"] == "95014"
+    await let_time_pass(system, "a-wrong")
+    await eventually(lambda: state_of(sandbox, "a-wrong") == "queued")
