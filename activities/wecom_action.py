@@ -7,7 +7,7 @@ from pymongo.errors import PyMongoError
 from activities.action import Action, Call
 from adapters.wecom.api import Api
 from adapters.wecom.errcodes import NeedsAdmin
-from adapters.wecom.half_added import NOT_A_CONTACT, next_look_ms
+from adapters.wecom.half_added import NOT_A_CONTACT, next_check
 from adapters.wecom.quota import OverQuota
 from genjin.actions.contract import ArgumentsT
 from genjin.durations import SECOND
@@ -29,7 +29,7 @@ class WeComAction(Action[ArgumentsT]):
     @abstractmethod
     async def send(self, arguments: ArgumentsT, call: Call) -> Accepted: ...
 
-    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         return Unsettled()
 
     def contact(self, arguments: ArgumentsT) -> tuple[str | None, str] | None:
@@ -54,7 +54,7 @@ class WeComAction(Action[ArgumentsT]):
 
     async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         try:
-            return await self.look(receipt, call)
+            return await self.ask_for_result(receipt, call)
         except NeedsAdmin:
             return Unsettled()
 
@@ -63,7 +63,7 @@ class WeComAction(Action[ArgumentsT]):
             return await self.send(arguments, call)
         except PermanentError as error:
             contact = self.contact(arguments) if error.code in NOT_A_CONTACT else None
-            if contact and (gap := await next_look_ms(call.services, call.workspace, *contact)):
+            if contact and (gap := await next_check(call.services, call.workspace, *contact)):
                 return NotYet(error.code, "the employee to accept the customer", gap, _MOST_WAITS)
             raise
 

@@ -1,4 +1,4 @@
-"""Which events reach an instance, and the index tokens with which each finds the other."""
+"""Which events reach an instance, and the match keys with which each finds the other in an index."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -78,41 +78,41 @@ class Subscription:
             kind == event.type and agrees(event.data, self.values, self.key, match) for kind, match in self.listened
         )
 
-    def tokens(self) -> list[int]:
+    def match_keys(self) -> list[int]:
         """An event that reaches the instance has one of these. Few that do not reach it have one."""
-        found = [token for kind, match in self.listened for token in self._tokens_for(kind, match)]
+        found = [match_key for kind, match in self.listened for match_key in self._match_keys_for(kind, match)]
         if self.answers_to:
-            found.append(_token(self.workspace, "answer", self.answers_to))
+            found.append(_match_key(self.workspace, "answer", self.answers_to))
         return list(dict.fromkeys(found))
 
-    def _tokens_for(self, kind: str, match: Sequence[str]) -> Iterator[int]:
+    def _match_keys_for(self, kind: str, match: Sequence[str]) -> Iterator[int]:
         by_customer = CUSTOMER in self.values and (not match or CUSTOMER in match)
         if by_customer:
-            yield _token(self.workspace, kind, CUSTOMER, self.values[CUSTOMER], True)
+            yield _match_key(self.workspace, kind, CUSTOMER, self.values[CUSTOMER], True)
             if match:
                 return
-        # Tokens say whether the event names a customer, so that one customer's events do not make
+        # Match keys say whether the event names a customer, so that one customer's events do not make
         # candidates of all the employee's other customers.
         for name in match[:1] or self.key:
             if name in self.values and name != CUSTOMER:
                 # Events of format 1 are indexed by an employee's id as it was spelt.
                 for spelling in dict.fromkeys((comparable(name, self.values[name]), self.values[name])):
                     for names_customer in (False,) if by_customer else (False, True):
-                        yield _token(self.workspace, kind, name, spelling, names_customer)
+                        yield _match_key(self.workspace, kind, name, spelling, names_customer)
 
 
-def event_tokens(workspace: str, event: Event) -> list[int]:
+def event_match_keys(workspace: str, event: Event) -> list[int]:
     if event.only_flow:
         return []
     names_customer = key_text(event.data.get(CUSTOMER)) is not None
-    tokens = [
-        _token(workspace, event.type, name, text, names_customer)
+    match_keys = [
+        _match_key(workspace, event.type, name, text, names_customer)
         for name, value in event.data.items()
         if (text := comparable(name, value)) is not None
     ]
     if entry := _answered_entry(event):
-        tokens.append(_token(workspace, "answer", entry))
-    return tokens
+        match_keys.append(_match_key(workspace, "answer", entry))
+    return match_keys
 
 
 def _answered_entry(event: Event) -> str | None:
@@ -122,5 +122,5 @@ def _answered_entry(event: Event) -> str | None:
     return ref_of(str(event.data.get("taskId")))
 
 
-def _token(*parts: object) -> int:
+def _match_key(*parts: object) -> int:
     return int(digest(*parts, length=15), 16)

@@ -12,8 +12,8 @@ from activities.registry import actions
 from adapters.background import Tasks, forever, report, until_it_works
 from adapters.clock import sleep
 from adapters.lanes import LANES, Lane
-from adapters.mongo.bell import Bell
 from adapters.mongo.indexes import make_indexes
+from adapters.mongo.notices import WorkNotices
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.temporal import Temporal
@@ -131,7 +131,7 @@ async def _worker(services: Services, lane: Lane) -> Worker:
 
 def _start_loops(services: Services, *, routing: bool) -> Tasks:
     loops, reconciler = Tasks(), services.get(Reconciler)
-    loops.spawn(forever("bell", services.get(Bell).listen, pause=50))
+    loops.spawn(forever("notices", services.get(WorkNotices).listen, pause=50))
     loops.spawn(forever("reconcile", reconciler.repair_instances, pause=2 * SECOND))
     loops.spawn(forever("reconcile", reconciler.repair_effects, pause=2 * SECOND))
     loops.spawn(forever("retention", partial(retention.purge_when_due, services), pause=MINUTE))

@@ -27,7 +27,7 @@ class RemarkAction(WeComAction[Remark]):
         await api_of(call).post("externalcontact/remark", ids | fields, repeatable=True, about=arguments.customer_id)
         return Accepted(receipt=ids | {"changes": arguments.changes})
 
-    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         customer, followers = await read_customer(api_of(call), receipt["external_userid"])
         record, changes = follower(followers, receipt["userid"], receipt["external_userid"]), dict(receipt["changes"])
         if customer.get("type") == WECOM_USER:

@@ -61,7 +61,7 @@ class SendTextAction(WeComAction[SendText]):
         msgid = await mass_send.find_task(api_of(call), target, arguments.text, claimed_at, call.key)
         return _waiting(msgid, target) if msgid else None
 
-    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         sent = await mass_send.watch(api_of(call), receipt["msgid"], Target(**receipt["target"]))
         return Confirmed(sent) if sent else Unsettled()
 

@@ -29,7 +29,7 @@ class TagAction(WeComAction[Tag]):
         await api.post("externalcontact/mark_tag", body, repeatable=True, about=arguments.customer_id)
         return Accepted(receipt=body)
 
-    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         record = await read_follower(api_of(call), receipt["userid"], receipt["external_userid"])
         present = {tag.get("tag_id") for tag in record.get("tags") or []}
         done = present.issuperset(receipt["add_tag"]) and present.isdisjoint(receipt["remove_tag"])

@@ -35,7 +35,7 @@ class TransferCustomerAction(WeComAction[TransferCustomer]):
         status = await transfer_status(api_of(call), **_parties(arguments))
         return _started(arguments) if status == TRANSFER_WAITING else None
 
-    async def look(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
+    async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:
         status = await transfer_status(api_of(call), **receipt)
         if status in _FAILED:
             raise PermanentError(*_FAILED[status])

@@ -8,10 +8,11 @@ from aio_pika.abc import AbstractConnection
 from aio_pika.exceptions import AMQPError, ChannelInvalidStateError, ChannelNotFoundEntity
 
 from adapters.settings import Settings
+from genjin.durations import SECOND
 from genjin.errors import InvalidInput
 
 BROKER_TROUBLE = (AMQPError, ChannelInvalidStateError, OSError, TimeoutError)
-PATIENCE_S = 10
+PATIENCE = 10 * SECOND
 
 
 def broker_url(settings: Settings) -> str:
@@ -23,12 +24,14 @@ def broker_url(settings: Settings) -> str:
 
 async def connect(url: str, purpose: str) -> AbstractConnection:
     """A plain connection: its owner makes a new one, and so knows at every moment whether it is subscribed."""
-    return await aio_pika.connect(url, timeout=PATIENCE_S, client_properties={"connection_name": f"genjin {purpose}"})
+    return await aio_pika.connect(
+        url, timeout=PATIENCE / SECOND, client_properties={"connection_name": f"genjin {purpose}"}
+    )
 
 
 async def disconnect(connection: AbstractConnection) -> None:
     with suppress(*BROKER_TROUBLE):
-        async with asyncio.timeout(PATIENCE_S):
+        async with asyncio.timeout(PATIENCE / SECOND):
             await connection.close()
 
 

@@ -10,7 +10,7 @@ import structlog
 from aio_pika.abc import AbstractConnection
 from aiormq.abc import DeliveredMessage
 
-from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE_S, broker_url, connect, disconnect, ensure_queue
+from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE, broker_url, connect, disconnect, ensure_queue
 from adapters.clock import monotonic_ms, timeout
 from adapters.services import Services
 from genjin.durations import SECOND
@@ -73,7 +73,7 @@ class Consumer:
             task.add_done_callback(self._unsettled.pop)
 
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(PATIENCE / SECOND):
                 await ensure_queue(connection, self._queue)
                 channel = await connection.channel(publisher_confirms=False)
                 # aio-pika's own message class raises on odd properties, and would leave such a delivery unsettled.
@@ -87,12 +87,12 @@ class Consumer:
             await _either(stop, ended)
             ended.set()
             with suppress(*BROKER_TROUBLE):
-                await raw.basic_cancel("genjin", timeout=PATIENCE_S)
+                await raw.basic_cancel("genjin", timeout=PATIENCE / SECOND)
             while self._unsettled:
                 await asyncio.wait(list(self._unsettled))
             with suppress(*BROKER_TROUBLE):
                 # An ack has no reply. This round trip to the queue shows that the acks before it have arrived.
-                await raw.queue_declare(self._queue, passive=True, timeout=PATIENCE_S)
+                await raw.queue_declare(self._queue, passive=True, timeout=PATIENCE / SECOND)
             log.info("consumer.unsubscribed", queue=self._queue)
         finally:
             ended.set()

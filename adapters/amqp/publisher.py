@@ -8,9 +8,10 @@ from aio_pika.abc import AbstractChannel, AbstractConnection
 from aio_pika.exceptions import PublishError
 
 from adapters import trial
-from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE_S, broker_url, connect, disconnect, ensure_queue
+from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE, broker_url, connect, disconnect, ensure_queue
 from adapters.services import Service, Services
 from genjin.crm.messages import Outgoing
+from genjin.durations import SECOND
 from genjin.errors import RetryableError
 
 
@@ -25,7 +26,7 @@ class Publisher(Service):
         if self._is_trial:
             message = replace(message, queue=trial.trial_queue(message.queue))
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(PATIENCE / SECOND):
                 connection, channel = await self._connected()
                 try:
                     await _send(channel, message)

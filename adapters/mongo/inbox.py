@@ -14,8 +14,8 @@ from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import leases
 from adapters.mongo.batched import Batched, Written
-from adapters.mongo.bell import Bell
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo, long_operation
+from adapters.mongo.notices import WorkNotices
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
@@ -23,7 +23,7 @@ from genjin.durations import HOUR, SECOND
 from genjin.events import CUSTOMER, Event, key_text
 from genjin.jsondata import JsonObject, digest, from_text, to_bytes, to_text
 from genjin.machine.state import Cursor
-from genjin.matching import Subscription, event_tokens
+from genjin.matching import Subscription, event_match_keys
 
 _BULK_FROM = 200
 _PAGE_EVENTS = 200
@@ -41,7 +41,7 @@ class StoredEvent:
     event: Event
     """Without its private part."""
     private: bytes | None
-    tokens: list[int]
+    match_keys: list[int]
     traceparent: str | None
     queue: Lane | None
     """None once it is routed."""
@@ -58,7 +58,7 @@ class StoredEvent:
             workspace=document["workspace"],
             event=event_from(document),
             private=document.get("private"),
-            tokens=document["tokens"],
+            match_keys=document["tokens"],
             traceparent=document.get("traceparent"),
             queue=document.get("queue"),
             tries=document.get("tries", 0),
@@ -109,7 +109,7 @@ class Inbox(Service):
         self._unjournaled = self._mongo.own("inbox", journaled=False)
         self._may_have_events = Batcher(self._find_any, services.get(Tick))
         self._sealer = services.get(Sealer)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
 
     async def store(self, workspace: str, events: Sequence[Event]) -> int:
         """Journal the events in order, and return how many were new. An id that the inbox has is dropped."""
@@ -119,7 +119,7 @@ class Inbox(Service):
         waiting = {"queue": lane, "due": now, **tracing.context_to_store()}
         writes = [self._batched.write(InsertOne(self._document(workspace, event, now) | waiting)) for event in events]
         written = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
-        self._bell.ring(f"events.{lane}")
+        self._notices.announce(f"events.{lane}")
         if repeats := [event for event, result in zip(events, written, strict=True) if result is Written.DUPLICATE]:
             await asyncio.gather(*(self._batched.confirm_repeat(event_key(workspace, event.id)) for event in repeats))
         checkpoint("stored", customer_of(events[0]) if events else None)
@@ -146,7 +146,8 @@ class Inbox(Service):
             "data": to_text(event.data),
             "source": event.source,
             "stored": now,
-            "tokens": event_tokens(workspace, event),
+            # The match keys.
+            "tokens": event_match_keys(workspace, event),
         }
         optional = {
             "customer": customer_of(event),
@@ -162,11 +163,14 @@ class Inbox(Service):
 
     async def unconsumed(self, subscription: Subscription, cursor: Cursor) -> tuple[list[Event], bool]:
         """The next events that reach an instance, in order, and whether there are more."""
-        tokens, consumed = subscription.tokens(), [subscription.trigger_id, *subscription.cause_ids, *cursor.seen]
-        if not await self._may_have_events.submit((tokens, consumed)):
+        match_keys, consumed = (
+            subscription.match_keys(),
+            [subscription.trigger_id, *subscription.cause_ids, *cursor.seen],
+        )
+        if not await self._may_have_events.submit((match_keys, consumed)):
             return [], False
         query = {
-            "tokens": {"$in": tokens},
+            "tokens": {"$in": match_keys},
             "position": {"$gt": max(_position_before(subscription.since), _timestamp(cursor.floor))},
             "$or": [
                 {"time": {"$gte": subscription.since}},
@@ -190,15 +194,19 @@ class Inbox(Service):
         """Most instances have no new events, and one query says so for many of them."""
         if len(asked) == 1:
             return [True]
-        query, most = {"tokens": {"$in": [token for tokens, _ in asked for token in tokens]}}, 100 + 4 * len(asked)
+        query, most = (
+            {"tokens": {"$in": [match_key for match_keys, _ in asked for match_key in match_keys]}},
+            100 + 4 * len(asked),
+        )
         found = await self.collection.find(query, ["tokens", "id"], limit=most, batch_size=most).to_list()
-        ids_by_token: dict[int, set[str]] = {}
+        ids_by_key: dict[int, set[str]] = {}
         for document in found:
-            for token in document["tokens"]:
-                ids_by_token.setdefault(token, set()).add(document["id"])
+            for match_key in document["tokens"]:
+                ids_by_key.setdefault(match_key, set()).add(document["id"])
         return [
-            len(found) == most or any(ids_by_token[token].difference(ids) for token in tokens if token in ids_by_token)
-            for tokens, ids in asked
+            len(found) == most
+            or any(ids_by_key[match_key].difference(ids) for match_key in match_keys if match_key in ids_by_key)
+            for match_keys, ids in asked
         ]
 
     # What routers do.
@@ -214,7 +222,7 @@ class Inbox(Service):
     async def route_later(self, stored: StoredEvent, delay: int, *, failed: bool = False) -> None:
         change = {"$set": {"due": now_ms() + delay}, "$inc": {"failures": int(failed)}}
         await self._unjournaled.update_one({"_id": stored.key, "queue": {"$exists": True}}, change)
-        self._bell.ring_here(f"events.{stored.queue}", delay + 1)
+        self._notices.announce_here(f"events.{stored.queue}", delay + 1)
 
     async def amend(self, stored: StoredEvent, data: JsonObject) -> None:
         """Fill in what the bridge could not know."""
@@ -223,7 +231,7 @@ class Inbox(Service):
     async def redrive(self, key: str) -> None:
         values = {"queue": "bulk", "due": now_ms(), "failures": 0, "redriven": True}
         await self.collection.update_one({"_id": key}, {"$set": values})
-        self._bell.ring("events.bulk")
+        self._notices.announce("events.bulk")
 
     # What reports and retention do.
 

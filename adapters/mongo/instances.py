@@ -175,12 +175,12 @@ class Instances(Service):
     async def start_backlogs(self) -> dict[str, leases.Backlog]:
         return await leases.backlogs(self.collection, "createdAt")
 
-    async def listening(self, tokens: Sequence[int], *, limit: int) -> list[Sleeper]:
-        found = self.collection.find(_listening(tokens), ["id", "listens"], limit=limit, hint="listens_1__id_1")
+    async def listening(self, match_keys: Sequence[int], *, limit: int) -> list[Sleeper]:
+        found = self.collection.find(_listening(match_keys), ["id", "listens"], limit=limit, hint="listens_1__id_1")
         return [Sleeper(each["_id"], each["id"], listens=each["listens"]) for each in await found.to_list()]
 
-    async def wake_listeners(self, tokens: Sequence[int], why: str) -> None:
-        await self.apply_where(_listening(tokens), transitions.request_wake(why, now_ms(), lane="bulk"))
+    async def wake_listeners(self, match_keys: Sequence[int], why: str) -> None:
+        await self.apply_where(_listening(match_keys), transitions.request_wake(why, now_ms(), lane="bulk"))
 
     async def paused_flows(self) -> list[tuple[str, str]]:
         """The workspace and flow of instances that were held by a pause when they last saved."""
@@ -239,8 +239,8 @@ class Instances(Service):
         await self.apply_to_each(refs, transitions.purge_trace())
 
 
-def _listening(tokens: Sequence[int]) -> Document:
-    return {"listens": {"$in": tokens, "$exists": True}}
+def _listening(match_keys: Sequence[int]) -> Document:
+    return {"listens": {"$in": match_keys, "$exists": True}}
 
 
 def _record(document: Document | None) -> Record | None:

@@ -149,7 +149,7 @@ class Record(RecordStatus):
             "zone": zone,
             "customer": customer_of(trigger),
             "employee": employee_of(trigger),
-            "listens": subscription.tokens() if subscription else [],
+            "listens": subscription.match_keys() if subscription else [],
             "trigger_json": to_text(trigger.public()),
             "status": "running",
             "open": True,

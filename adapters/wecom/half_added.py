@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from adapters.clock import now_ms
-from adapters.mongo.inbox import Inbox, event_from
+from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.wecom.api import Api
 from adapters.wecom.contacts import read_followers
@@ -26,11 +26,10 @@ _CALL_IN_FLIGHT_MS = 5 * SECOND
 
 async def contact_changes(services: Services, workspace: str, employee: str | None, customer: str) -> list[Event]:
     """The adds and removals that the inbox has for the pair, oldest first."""
-    query = {"customer": customer, "workspace": workspace, "type": {"$in": _CHANGES}}
-    found = services.get(Inbox).collection.find(query, sort=[("position", -1)], limit=200)
+    found = await services.get(Inbox).of_customer(workspace, customer, types=_CHANGES, limit=200)
     changes = [
         event
-        for event in map(event_from, await found.to_list(None))
+        for event in (stored.event for stored in found)
         if not employee or (key_text(event.data.get("employeeId")) or employee).lower() == employee.lower()
     ]
     return sorted(changes, key=lambda event: (event.time, event.position))
@@ -43,7 +42,7 @@ def half_added_at(changes: list[Event]) -> int | None:
     return changes[-1].time if changes and changes[-1].data.get("half") else None
 
 
-async def next_look_ms(services: Services, workspace: str, employee: str | None, customer: str) -> int | None:
+async def next_check(services: Services, workspace: str, employee: str | None, customer: str) -> int | None:
     """After a call has failed with one of `NOT_A_CONTACT`: how soon to try again, or None if waiting cannot help."""
     since = half_added_at(await contact_changes(services, workspace, employee, customer))
     if since is None or (age := now_ms() - since) > _WAIT_AT_MOST_MS:

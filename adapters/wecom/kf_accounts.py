@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pymongo import ReturnDocument
 
 from adapters.clock import now_ms
-from adapters.mongo.bell import Bell
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
+from adapters.mongo.notices import WorkNotices
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin.durations import MINUTE, SECOND
@@ -25,7 +25,7 @@ class KfAccounts(Service):
     def __init__(self, services: Services) -> None:
         self.collection = services.get(Mongo).own("kf_accounts")
         self._sealer = services.get(Sealer)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
 
     async def read_soon(self, workspace: str, account: str, time: int, token: str | None = None) -> None:
         """Make the account due for a read. Messages from before its first such request never become events."""
@@ -38,7 +38,7 @@ class KfAccounts(Service):
             "$inc": {"rings": 1},
         }
         await self.collection.update_one({"_id": digest(workspace, account)}, change, upsert=True)
-        self._bell.ring(KF_BELL)
+        self._notices.announce(KF_BELL)
 
     async def take(self, workspaces: Sequence[str]) -> Document | None:
         """Lease an account that is due."""
@@ -67,7 +67,7 @@ class KfAccounts(Service):
         await self.collection.update_one(
             _still_ours(leased), [{"$set": {"due": due, "leaseUntil": 0, "failures": failures}}]
         )
-        self._bell.ring_here(KF_BELL, 0)
+        self._notices.announce_here(KF_BELL, 0)
 
 
 def _still_ours(leased: Document) -> Document:

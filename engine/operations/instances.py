@@ -9,7 +9,6 @@ from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import transitions
 from adapters.mongo.audit import Audit
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.filters import InstanceFilter
@@ -18,6 +17,7 @@ from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Record, Stage
 from adapters.services import Services
 from engine.operations.bulk import change_each, changed, describe
@@ -45,14 +45,14 @@ async def cancel(
         if not await services.get(Instances).apply(record.ref, transitions.stop("cancelled", why, now_ms())):
             ending = f"already ended as {record.status}" if record.status != "running" else "ended"
             raise Conflict(f"cannot cancel {wanted.id}: it has {ending}")
-        services.get(Bell).ring("wakes.live")
+        services.get(WorkNotices).announce("wakes.live")
         await services.get(Audit).add(workspace, by, "cancel", flow=record.flow, detail=wanted.id)
         return changed(1, 1)
     chosen, count = await _choose(services, workspace, wanted, ["running"], action="cancel", by=by, dry_run=dry_run)
     if dry_run:
         return changed(count, 0)
     count = await search.apply(workspace, chosen, transitions.stop("cancelled", why, now_ms(), lane="bulk"))
-    services.get(Bell).ring("wakes.bulk")
+    services.get(WorkNotices).announce("wakes.bulk")
     return changed(count, count)
 
 
@@ -118,14 +118,14 @@ async def retry_record(services: Services, record: Record, *, by: str, in_bulk: 
         machine.retry(by, now)
         if record.lock:
             await _take_lock_again(services, record, record.lock)
-        listens = subscription.tokens() if (subscription := record.subscription(definition)) else []
+        listens = subscription.match_keys() if (subscription := record.subscription(definition)) else []
         transition = transitions.retry(record, machine.state, machine.trace, listens, lane, now)
     try:
         if not await services.get(Instances).apply(record.ref, transition):
             raise Conflict("it changed meanwhile")
     except DuplicateKeyError:
         raise Conflict("it has entered again since") from None
-    services.get(Bell).ring(f"starts.{lane}")
+    services.get(WorkNotices).announce(f"starts.{lane}")
     if record.kind == "job":
         await services.get(DeadLetters).redriven(record.ref, now)
 

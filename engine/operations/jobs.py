@@ -7,10 +7,10 @@ import structlog
 from adapters import tracing
 from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
-from adapters.mongo.bell import Bell
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Record
 from adapters.sealing import Sealer
 from adapters.services import Services
@@ -78,6 +78,6 @@ async def store_message(services: Services, body: bytes, default_id: str, *, key
     )
     if await services.get(Instances).create(record):
         checkpoint("job stored", record.flow)
-        services.get(Bell).ring("starts.jobs")
+        services.get(WorkNotices).announce("starts.jobs")
     else:
         await services.get(Instances).confirm_repeat(record.ref)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 
 from adapters.mongo.audit import Audit
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
+from adapters.mongo.notices import WorkNotices
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from adapters.wecom.diagnosis import unraised_warnings
@@ -216,7 +216,7 @@ async def set_paused(services: Services, workspace: str, name: str | None, pause
         live = await services.get(Catalog).of(workspace)
         for flow in [name] if name else live.flows.keys() - live.paused:
             await services.get(Instances).wake_paused(workspace, flow)
-        services.get(Bell).ring("wakes.bulk")
+        services.get(WorkNotices).announce("wakes.bulk")
     return {"flow": name, "paused": paused}
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.mongo import transitions
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.inbox import Inbox, StoredEvent
 from adapters.mongo.instances import Instances
 from adapters.mongo.leases import LEASE
 from adapters.mongo.locks import Lock, Locks
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
@@ -42,7 +42,7 @@ class Admission(Service):
         self._catalog = services.get(Catalog)
         self._locks = services.get(Locks)
         self._verdicts = services.get(Verdicts)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
 
     async def enter(self, stored: StoredEvent, entrant: Entrant, *, paused: bool) -> Entered | None:
         """None if the trigger is refused."""
@@ -130,4 +130,4 @@ class Admission(Service):
 
     async def _supersede(self, ref: str, by: str) -> None:
         if await self._instances.apply(ref, transitions.stop("superseded", superseded_by(by), now_ms())):
-            self._bell.ring("wakes.live")
+            self._notices.announce("wakes.live")

@@ -4,9 +4,9 @@ from functools import partial
 
 from adapters.background import Tasks, forever, report
 from adapters.clock import now_ms
-from adapters.mongo.bell import Bell
 from adapters.mongo.connection import Document
 from adapters.mongo.inbox import Inbox
+from adapters.mongo.notices import WorkNotices
 from adapters.services import Services
 from adapters.wecom import kf
 from adapters.wecom.api import Api
@@ -32,7 +32,7 @@ async def read_accounts(services: Services) -> None:
             to_read_at_start.pop()
         while leased := await accounts.take(list(apps)):
             tasks.spawn(_read(services, leased))
-        await services.get(Bell).wait(KF_BELL)
+        await services.get(WorkNotices).wait(KF_BELL)
 
     if handing_over := [name for name, app in apps.items() if app.hand_over_after]:
         tasks.spawn(forever("kf.hand_over", partial(hand_over_due, services, handing_over)))

@@ -56,7 +56,7 @@ async def _migrate_record(services: Services, record: Record) -> None:
 async def _while_open(services: Services, record: Record) -> Document:
     definition, values = await services.get(Catalog).pinned(record), Document()
     if subscription := record.subscription(definition):
-        values["listens"] = subscription.tokens()
+        values["listens"] = subscription.match_keys()
     if (state := record.state()) and (also_at := Machine(definition, state).steps_at()[1:]):
         values["alsoAt"] = also_at
     name, locks = lock_name(record.workspace, definition.flow, record.trigger), services.get(Locks)

@@ -12,12 +12,12 @@ from activities.follow_up import FollowUp
 from adapters.background import for_each, report
 from adapters.clock import now_ms
 from adapters.mongo import transitions
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.chores import Chores
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, LedgerEntry
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Problem, Record, Stage
-from adapters.mongo.turns import Turns
 from adapters.services import Service, Services
 from adapters.temporal import Temporal
 from engine.runtime.starter import ENTRY_MEMO
@@ -47,14 +47,14 @@ class Reconciler(Service):
         self._ledger = services.get(Ledger)
         self._catalog = services.get(Catalog)
         self._temporal = services.get(Temporal)
-        self._turns = services.get(Turns)
+        self._chores = services.get(Chores)
         self._effects = services.get(Effects)
         self._follow_up = services.get(FollowUp)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
 
     async def repair_instances(self) -> None:
         """One pass, by whichever worker comes first. Every repair is safe to repeat."""
-        if (notes := await self._turns.take("reconcile instances", _EVERY)) is None:
+        if (notes := await self._chores.take("reconcile instances", _EVERY)) is None:
             return
         began = now_ms()
         await self._release_paused()
@@ -65,10 +65,10 @@ class Reconciler(Service):
         settled = [record for record in page if not record.queue and record.created_at < began - 2 * _EVERY]
         await _repair_each(await self.not_listed_as_running(settled), self._verify)
         scanned_to = page[-1].id if len(page) == PAGE else ""
-        await self._turns.note("reconcile instances", terminatedSince=began, scannedTo=scanned_to)
+        await self._chores.note("reconcile instances", terminatedSince=began, scannedTo=scanned_to)
 
     async def repair_effects(self) -> None:
-        if await self._turns.take("reconcile effects", _EVERY) is not None:
+        if await self._chores.take("reconcile effects", _EVERY) is not None:
             await _repair_each(await self._ledger.abandoned(now_ms() - _ABANDONED_FOR, PAGE), self._settle)
             await _repair_each(await self._ledger.due_for_withdrawal(PAGE), self._withdraw)
 
@@ -84,7 +84,7 @@ class Reconciler(Service):
         for workspace, flow in await self._instances.paused_flows():
             if not (await self._catalog.of(workspace)).is_paused(flow):
                 await self._instances.wake_paused(workspace, flow)
-                self._bell.ring("wakes.bulk")
+                self._notices.announce("wakes.bulk")
 
     async def _verify_terminated(self, since: int) -> None:
         after = format_time(max(0, since - _SEARCH_LAG))

@@ -5,12 +5,12 @@ from typing import Literal
 
 from adapters.clock import now_ms
 from adapters.mongo import transitions
+from adapters.mongo.chores import Chores
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
-from adapters.mongo.turns import Turns
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from genjin.durations import MINUTE, parse_duration
@@ -19,7 +19,7 @@ _EVERY = 10 * MINUTE
 
 
 async def purge_when_due(services: Services) -> None:
-    if await services.get(Turns).take("retention", _EVERY) is not None:
+    if await services.get(Chores).take("retention", _EVERY) is not None:
         await purge(services, now_ms())
 
 

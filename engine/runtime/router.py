@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from adapters.background import Tasks, report
 from adapters.clock import now_ms
 from adapters.lanes import Lane
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.connection import OUTAGE
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, StoredEvent
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
 from adapters.wecom import transfers
@@ -55,7 +55,7 @@ class Router(Service):
         self._starter = services.get(Starter)
         self._waker = services.get(Waker)
         self._welcomes = services.get(Welcomes)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
         # Nothing that waits for WeCom or Temporal is awaited by a round, so that neither can delay the next welcome.
         self._side_work = Tasks()
         self._calls_to_wecom = asyncio.Semaphore(_MOST_CALLS_TO_WECOM)
@@ -64,7 +64,7 @@ class Router(Service):
         """One round of a lane's loop."""
         taken = await self._inbox.take(lane, _BATCH)
         if not taken:
-            await self._bell.wait(f"events.{lane}")
+            await self._notices.wait(f"events.{lane}")
             return
         workspaces = list({stored.workspace for stored in taken})
         live = dict(zip(workspaces, await asyncio.gather(*map(self._catalog.of, workspaces)), strict=True))

@@ -15,9 +15,9 @@ from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import transitions
-from adapters.mongo.bell import Bell
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.instances import Instances
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Record
 from adapters.services import Service, Services
 from adapters.temporal import RPC_TIMEOUT, Temporal, unavailable
@@ -43,7 +43,7 @@ class Starter(Service):
         self._catalog = services.get(Catalog)
         self._temporal = services.get(Temporal)
         self._lanes = services.get(Lanes)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
         self._tasks = Tasks()
 
     async def start_waiting(self, lane: Lane) -> None:
@@ -52,7 +52,7 @@ class Starter(Service):
         for record in records:
             self._spawn(lane, record, None)
         if not records:
-            await self._bell.wait(f"starts.{lane}")
+            await self._notices.wait(f"starts.{lane}")
 
     async def offer(self, record: Record, definition: Definition) -> None:
         """Start a record that the caller has leased, or leave it in its lane's queue. This never waits for room."""
@@ -62,7 +62,7 @@ class Starter(Service):
             self._spawn(record.lane, record, definition)
         else:
             await self._instances.apply_batched(record.ref, transitions.postpone_start(now_ms()))
-            self._bell.ring(f"starts.{record.lane}")
+            self._notices.announce(f"starts.{record.lane}")
 
     async def finish(self) -> None:
         await self._tasks.finish(5 * SECOND)
@@ -143,6 +143,6 @@ class Starter(Service):
             else:
                 delay = _OLD_RUN_CLOSES_IN * 2 ** min(record.tries, 6)
                 await self._instances.apply(record.ref, transitions.postpone_start(now_ms() + delay))
-                self._bell.ring_here(f"starts.{record.queue}", delay + 1)
+                self._notices.announce_here(f"starts.{record.queue}", delay + 1)
         except Exception as error:
             report("start.failed", error, instance=record.id)

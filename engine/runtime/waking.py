@@ -8,9 +8,9 @@ from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import transitions
-from adapters.mongo.bell import Bell
 from adapters.mongo.inbox import StoredEvent, customer_of
 from adapters.mongo.instances import Instances, Sleeper
+from adapters.mongo.notices import WorkNotices
 from adapters.services import Service, Services
 from adapters.temporal import Temporal
 from engine.runtime.lanes import Lanes
@@ -26,22 +26,22 @@ class Waker(Service):
         self._instances = services.get(Instances)
         self._temporal = services.get(Temporal)
         self._lanes = services.get(Lanes)
-        self._bell = services.get(Bell)
+        self._notices = services.get(WorkNotices)
         self._signals_under_way = 0
 
     async def wake_listeners(self, events: Sequence[StoredEvent]) -> None:
         """On its return, each instance that the events reach is woken, or its record says that it is to be."""
-        if not (tokens := list({token for stored in events for token in stored.tokens})):
+        if not (match_keys := list({match_key for stored in events for match_key in stored.match_keys})):
             return
         checkpoint("waking", customer_of(events[0].event))
         limit = _FAN_OUT_FROM + len(events)
-        listeners = await self._instances.listening(tokens, limit=limit)
+        listeners = await self._instances.listening(match_keys, limit=limit)
         if len(listeners) < limit:
             sleepers = [Sleeper(each.ref, each.id, _types_heard(each, events)) for each in listeners]
             await self._wake_now(sleepers, events[0].queue or "live")
         elif len(events) == 1:
-            await self._instances.wake_listeners(tokens, events[0].event.type)
-            self._bell.ring("wakes.bulk")
+            await self._instances.wake_listeners(match_keys, events[0].event.type)
+            self._notices.announce("wakes.bulk")
         else:
             await self.wake_listeners(events[: len(events) // 2])
             await self.wake_listeners(events[len(events) // 2 :])
@@ -50,7 +50,7 @@ class Waker(Service):
         """One round of the loop that wakes those whose records ask for it, no faster than they can be run."""
         sleepers, lease = await self._instances.take_wakes(lane, await self._lanes.wait_for_places(lane))
         if not sleepers:
-            await self._bell.wait(f"wakes.{lane}")
+            await self._notices.wait(f"wakes.{lane}")
             return
         for sleeper in sleepers:
             self._lanes.enter(lane, sleeper.ref)
@@ -72,7 +72,7 @@ class Waker(Service):
         for why in {sleeper.why for sleeper in sleepers}:
             refs = [sleeper.ref for sleeper in sleepers if sleeper.why == why]
             await self._instances.apply_to_each(refs, transitions.request_wake(why, now_ms(), lane=lane))
-            self._bell.ring(f"wakes.{lane}")
+            self._notices.announce(f"wakes.{lane}")
 
     async def _signal(self, sleepers: Sequence[Sleeper]) -> list[bool | None]:
         """For each: whether it has a running workflow, or None if Temporal did not answer."""
@@ -89,4 +89,4 @@ class Waker(Service):
 
 def _types_heard(listener: Sleeper, events: Sequence[StoredEvent]) -> str:
     listens = set(listener.listens)
-    return ", ".join(sorted({stored.event.type for stored in events if not listens.isdisjoint(stored.tokens)}))
+    return ", ".join(sorted({stored.event.type for stored in events if not listens.isdisjoint(stored.match_keys)}))

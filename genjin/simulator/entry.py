@@ -44,7 +44,7 @@ class Entry:
     lock: str | None
     priority: int
     subscription: Subscription | None
-    tokens: Sequence[int]
+    match_keys: Sequence[int]
     contents: Machine | bytes
     packer: Packer | None = None
     live: bool = True

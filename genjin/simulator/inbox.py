@@ -1,4 +1,4 @@
-"""The inbox in memory: it drops repeats, and finds instances and events for each other by production's tokens."""
+"""The inbox in memory: it drops repeats, and finds instances and events for each other by production's match keys."""
 
 from bisect import bisect_left
 from collections import deque
@@ -6,7 +6,7 @@ from collections.abc import Collection, Container
 from dataclasses import replace
 
 from genjin.events import Event
-from genjin.matching import Subscription, event_tokens
+from genjin.matching import Subscription, event_match_keys
 from genjin.simulator.entry import Entry
 
 
@@ -19,7 +19,7 @@ class MemoryInbox:
         self._ids: set[str] = set()
         self._indexed: deque[Event] = deque()
         self._events: dict[int, list[Event]] = {}
-        # Most tokens have one listener, and a set for each would take most of a backtest's memory.
+        # Most match keys have one listener, and a set for each would take most of a backtest's memory.
         self._listeners: dict[int, Entry | set[Entry]] = {}
 
     def store(self, event: Event, now: int) -> tuple[Event, list[Entry]] | None:
@@ -32,51 +32,51 @@ class MemoryInbox:
         if self._types is not None and event.type not in self._types:
             return event, []
         self._indexed.append(event)
-        tokens = event_tokens(self.workspace, event)
-        for token in tokens:
-            self._events.setdefault(token, []).append(event)
-        candidates = {entry for token in tokens for entry in self._listening_to(token)}
+        match_keys = event_match_keys(self.workspace, event)
+        for match_key in match_keys:
+            self._events.setdefault(match_key, []).append(event)
+        candidates = {entry for match_key in match_keys for entry in self._listening_to(match_key)}
         reached = [entry for entry in candidates if entry.subscription and entry.subscription.reaches(event)]
         return event, sorted(reached, key=lambda entry: entry.number)
 
     def forget_before(self, moment: int) -> None:
         """For a caller who knows that no trigger still to come happened before `moment`."""
         while self._indexed and self._indexed[0].stored < moment:
-            for token in event_tokens(self.workspace, self._indexed.popleft()):
-                del self._events[token][0]
-                if not self._events[token]:
-                    del self._events[token]
+            for match_key in event_match_keys(self.workspace, self._indexed.popleft()):
+                del self._events[match_key][0]
+                if not self._events[match_key]:
+                    del self._events[match_key]
 
-    def stored_for(self, subscription: Subscription, tokens: list[int]) -> list[Event]:
+    def stored_for(self, subscription: Subscription, match_keys: list[int]) -> list[Event]:
         found = {
             event.position: event
-            for token in tokens
-            if token in self._events
-            for event in self._since(token, subscription.since)
+            for match_key in match_keys
+            if match_key in self._events
+            for event in self._since(match_key, subscription.since)
         }
         return [found[position] for position in sorted(found) if subscription.reaches(found[position])]
 
     def subscribe(self, entry: Entry) -> None:
-        for token in entry.tokens:
-            others = self._listeners.setdefault(token, entry)
+        for match_key in entry.match_keys:
+            others = self._listeners.setdefault(match_key, entry)
             if isinstance(others, set):
                 others.add(entry)
             elif others is not entry:
-                self._listeners[token] = {others, entry}
+                self._listeners[match_key] = {others, entry}
 
     def unsubscribe(self, entry: Entry) -> None:
-        for token in entry.tokens:
-            listeners = self._listeners[token]
+        for match_key in entry.match_keys:
+            listeners = self._listeners[match_key]
             if isinstance(listeners, set) and len(listeners) > 1:
                 listeners.remove(entry)
             else:
-                del self._listeners[token]
+                del self._listeners[match_key]
 
-    def _listening_to(self, token: int) -> Collection[Entry]:
-        listeners = self._listeners.get(token, ())
+    def _listening_to(self, match_key: int) -> Collection[Entry]:
+        listeners = self._listeners.get(match_key, ())
         return (listeners,) if isinstance(listeners, Entry) else listeners
 
-    def _since(self, token: int, since: int) -> list[Event]:
+    def _since(self, match_key: int, since: int) -> list[Event]:
         """No event is stored before it happened, so none that was stored before `since` can count."""
-        events = self._events[token]
+        events = self._events[match_key]
         return events[bisect_left(events, since, key=lambda event: event.stored) :]

@@ -212,8 +212,8 @@ class Runner:
             else entrant.instance
         )
         subscription = Subscription.of(self._workspace, entrant.definition, trigger, ref)
-        tokens = subscription.tokens() if subscription else []
-        early = self._inbox.stored_for(subscription, tokens) if subscription else []
+        match_keys = subscription.match_keys() if subscription else []
+        early = self._inbox.stored_for(subscription, match_keys) if subscription else []
         entry = Entry(
             id=instance,
             identity=entrant.identity,
@@ -222,7 +222,7 @@ class Runner:
             lock=entrant.lock,
             priority=entrant.priority,
             subscription=subscription,
-            tokens=array("q", tokens),
+            match_keys=array("q", match_keys),
             packer=self._packer,
             contents=Machine.start(
                 entrant.definition, trigger, ref=ref, key=entrant.key, zone=self._world.zone, now=self.now, early=early

@@ -4,6 +4,7 @@ import pytest
 
 from genjin.durations import DAY, HOUR
 from genjin.errors import Conflict
+from genjin.language.problems import InvalidFile
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, NotYet, Unsettled, Withdrawn
 from tests.core.playing import IDS, START, event, flow, machine_of, play, send, stored, tell
 

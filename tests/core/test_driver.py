@@ -28,7 +28,7 @@ VOID = News(events=[event("a.stopped")])
 
 class Workflow:
     def __init__(self, *steps, saved=None, **more):
-        definition = Definition(flow=load_flow(flow("\n".join(steps), **more), file="f.yaml", others={}).flow)
+        definition = Definition(flow=load_flow(flow("\n".join(steps), **more), file="f.yaml", others={}))
         trigger = Event(id="t", type="a.started", time=NOW, data=IDS, stored=NOW, position=1)
         self.launch = Launch(
             workspace="w", ref="r", key=IDS, zone="UTC", trigger=trigger, definition={}, pin="p", saved=saved

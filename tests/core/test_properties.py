@@ -16,7 +16,7 @@ from genjin.language.definition import Definition
 from genjin.machine.interpreter import Machine
 from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Unsettled, Withdrawn
 from genjin.machine.state import dump_state, load_state
-from genjin.matching import Subscription, agrees, event_tokens
+from genjin.matching import Subscription, agrees, event_match_keys
 from genjin.simulator.testfile import Happening
 from genjin.steps.parallel import KINDS
 from tests.core.playing import IDS, case_of, stored
@@ -184,4 +184,4 @@ def test_an_event_that_reaches_an_instance_shares_a_token_with_it(key, match, ex
     subscription = Subscription.of("w", Definition.model_validate({"flow": flow}), trigger, "ref")
     event = Event(id="e", type="a.stopped", time=0, data=data)
     assert subscription.reaches(event) == agrees(data, trigger.data, key, match)
-    assert not subscription.reaches(event) or set(subscription.tokens()) & set(event_tokens("w", event))
+    assert not subscription.reaches(event) or set(subscription.match_keys()) & set(event_match_keys("w", event))

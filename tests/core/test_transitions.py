@@ -61,7 +61,7 @@ def retrying(record):
 CANCEL = transitions.stop("cancelled", "by hand", NOW)
 LOST = transitions.get_stuck(Problem(kind="lost", since=NOW, detail="gone"))
 WAYS_TO = {
-    Stage.QUEUED: lambda: [],
+    Stage.QUEUED: list,
     Stage.RUNNING: lambda: [resting()],
     Stage.STUCK: lambda: [resting(), LOST],
     Stage.ENDING: lambda: [resting(), CANCEL],

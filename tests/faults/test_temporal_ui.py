@@ -32,7 +32,8 @@ async def counts(system, query, expected):
         assert (await (await system.temporal()).count_workflows(query)).count == expected
         return True
 
-    await eventually(agrees)
+    # Temporal deletes a run in the background, up to a minute after it is asked.
+    await eventually(agrees, timeout=90)
 
 
 async def test_a_wake_signal_names_only_the_instances_own_events(system):

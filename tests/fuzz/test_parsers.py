@@ -21,7 +21,7 @@ from genjin.language.definition import Definition
 from genjin.machine.interpreter import Machine
 from genjin.machine.outcomes import Accepted, Withdrawn
 from genjin.machine.state import dump_state, load_state
-from genjin.matching import event_tokens
+from genjin.matching import event_match_keys
 from tests.fuzz.mutations import ODD_TEXT, damage_bytes, damage_values, rounds
 
 NOW = 1_800_000_000_000
@@ -85,7 +85,7 @@ def both_happened(tally):
 def must_be_storable(event):
     assert to_bytes(event.public())
     assert abs(event.time) < 2**63
-    event_tokens("default", event)
+    event_match_keys("default", event)
 
 
 def must_run(definition, trigger, given):

@@ -7,19 +7,19 @@ from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
 from adapters.services import Service, Services
 
 
-class Turns(Service):
+class Chores(Service):
     def __init__(self, services: Services) -> None:
-        self._turns = services.get(Mongo).own("turns", journaled=False)
+        self._chores = services.get(Mongo).own("turns", journaled=False)
 
     async def take(self, chore: str, every: int) -> Document | None:
-        """The notes that the last turn left, or None if it is too soon for another."""
+        """The notes that the last worker to do it left, or None if it is too soon to do it again."""
         now = now_ms()
         change = {"$set": {"format": STORED_FORMAT, "nextAt": now + every}}
         try:
-            notes = await self._turns.find_one_and_update({"_id": chore, "nextAt": {"$lte": now}}, change, upsert=True)
+            notes = await self._chores.find_one_and_update({"_id": chore, "nextAt": {"$lte": now}}, change, upsert=True)
         except DuplicateKeyError:
             return None
         return notes or {}
 
     async def note(self, chore: str, **notes: object) -> None:
-        await self._turns.update_one({"_id": chore}, {"$set": notes})
+        await self._chores.update_one({"_id": chore}, {"$set": notes})
