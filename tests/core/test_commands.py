@@ -164,7 +164,7 @@ def test_simulate_plays_one_test_of_a_file(genjin):
 
 
 def test_the_test_file_in_the_docs_passes(genjin):
-    page = (ROOT / "docs" / "testing-flows.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "authors" / "testing-flows.md").read_text(encoding="utf-8")
     Path("unpaid-order.yaml").write_bytes((ROOT / "examples" / "unpaid-order.yaml").read_bytes())
     status, output = genjin("test", test=page.split("```yaml\n")[1].split("```")[0])
     assert (status, output.splitlines()[-1]) == (0, "1 passed, 0 failed")

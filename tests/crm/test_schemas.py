@@ -20,7 +20,7 @@ def published():
 
 
 def examples():
-    text = (DOCS / "crm.md").read_text(encoding="utf-8")
+    text = (DOCS / "crm" / "crm.md").read_text(encoding="utf-8")
     return [json.loads(block) for block in re.findall(r"```json\n(.*?)```", text, re.DOTALL)]
 
 

@@ -16,7 +16,7 @@ from adapters.wecom.client import WeComClient
 from genjin.errors import PermanentError
 from tests.crm.harness import bench_with
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "crm-migration.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "crm" / "crm-migration.md").read_text(encoding="utf-8")
 TRIAL = tomllib.loads(re.search(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[1])
 ERROR = {"kind": "permanent", "code": "c", "message": "m"}
 

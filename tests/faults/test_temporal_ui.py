@@ -10,7 +10,7 @@ from tests.engine.flows import go, ping, publish, stop
 from tests.support.waiting import eventually
 
 WAIT = {"id": "wait", "delay": "1d"}
-GUIDE = next(Path(__file__).parents[2].glob("docs/**/temporal.md")).read_text()
+GUIDE = (Path(__file__).parents[2] / "docs" / "deploying" / "temporal.md").read_text()
 
 
 async def handle(system, instance):

@@ -10,7 +10,7 @@ from genjin.check.arguments import flow_contracts
 from genjin.expressions import Scope, render
 from genjin.steps.parallel import KINDS
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "authors"
 REFERENCE = (DOCS / "flows.md").read_text("utf-8")
 TUTORIAL = (DOCS / "tutorial.md").read_text("utf-8")
 
