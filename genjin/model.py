@@ -1,6 +1,8 @@
 """The base of everything that people write in camelCase: flows, tests and action arguments."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 
@@ -15,3 +17,8 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+def added_later(default: Any) -> Any:
+    """A key of flows that format 1 did not have. Left at its default, it does not change a flow's fingerprint."""
+    return Field(default=default, exclude_if=lambda value: value == default)

@@ -17,7 +17,7 @@ from adapters.mongo.notices import WorkNotices
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.temporal import Temporal
-from engine.runtime import kf, retention, sweeps
+from engine.runtime import crm, kf, retention, sweeps
 from engine.runtime.binding import BindingCheck, OutOfStep
 from engine.runtime.migration import migrate
 from engine.runtime.reconciler import Reconciler
@@ -135,7 +135,7 @@ def _start_loops(services: Services, *, routing: bool) -> Tasks:
     loops.spawn(forever("reconcile", reconciler.repair_instances, pause=2 * SECOND))
     loops.spawn(forever("reconcile", reconciler.repair_effects, pause=2 * SECOND))
     loops.spawn(forever("retention", partial(retention.purge_when_due, services), pause=MINUTE))
-    loops.spawn(until_it_works("sweeps.failed", partial(sweeps.schedule_sweeps, services)))
+    loops.spawn(crm.run(services))
     loops.spawn(kf.read_accounts(services))
     loops.spawn(forever("welcome_media", partial(upload_welcome_media, services), pause=20 * SECOND))
     for lane in LANES:

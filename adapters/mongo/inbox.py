@@ -20,7 +20,7 @@ from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
 from genjin.durations import HOUR, SECOND
-from genjin.events import CUSTOMER, Event, key_text
+from genjin.events import CUSTOMER, EMPLOYEE, Event, comparable, key_text
 from genjin.jsondata import JsonObject, digest, from_text, to_bytes, to_text
 from genjin.machine.state import Cursor
 from genjin.matching import Subscription, event_match_keys
@@ -77,6 +77,12 @@ def customer_of(event: Event) -> str | None:
     return text[: limits.ID_BYTES] if text else None
 
 
+def employee_of(event: Event) -> str | None:
+    """As it is indexed and compared."""
+    text = comparable(EMPLOYEE, event.data.get(EMPLOYEE))
+    return text[: limits.ID_BYTES] if text else None
+
+
 def event_from(document: Document) -> Event:
     """Without its private part."""
     return Event(
@@ -99,6 +105,7 @@ class Inbox(Service):
         _ROUTING.index(),
         IndexModel(["tokens", "position"]),
         IndexModel(["position"]),
+        IndexModel(["employee", "workspace", "type"], partialFilterExpression={"queue": "bulk"}),
         IndexModel(["customer", "workspace", "position"], partialFilterExpression={"customer": {"$exists": True}}),
     )
 
@@ -151,6 +158,7 @@ class Inbox(Service):
         }
         optional = {
             "customer": customer_of(event),
+            "employee": employee_of(event),
             "onlyFlow": event.only_flow,
             "campaign": event.campaign,
             "undated": not event.dated,
@@ -223,6 +231,13 @@ class Inbox(Service):
         change = {"$set": {"due": now_ms() + delay}, "$inc": {"failures": int(failed)}}
         await self._unjournaled.update_one({"_id": stored.key, "queue": {"$exists": True}}, change)
         self._notices.announce_here(f"events.{stored.queue}", delay + 1)
+
+    async def has_unrouted(self, workspace: str, types: Sequence[str], employee: str | None) -> bool:
+        """Whether an event of those types still waits for a router. With an employee, only one that names them."""
+        query: Document = {"workspace": workspace, "type": {"$in": types}} | (
+            {"employee": employee} if employee else {}
+        )
+        return any([await self.collection.find_one(query | {"queue": lane}, ["_id"]) for lane in ("bulk", "live")])
 
     async def amend(self, stored: StoredEvent, data: JsonObject) -> None:
         """Fill in what the bridge could not know."""

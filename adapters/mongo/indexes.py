@@ -11,6 +11,7 @@ from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
+from adapters.mongo.messages import Messages
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 
@@ -23,6 +24,7 @@ async def make_indexes(services: Services) -> None:
         services.get(Ledger),
         services.get(Verdicts),
         services.get(Caps),
+        services.get(Messages),
         services.get(Locks),
         services.get(Catalog),
         services.get(DeadLetters),

@@ -17,12 +17,11 @@ from pydantic import Field
 
 from adapters.lanes import Lane
 from adapters.mongo.connection import STORED_FORMAT
-from adapters.mongo.inbox import customer_of
+from adapters.mongo.inbox import customer_of, employee_of
 from adapters.mongo.stored import Stored
-from genjin.events import EMPLOYEE, Event, comparable
+from genjin.events import Event
 from genjin.jsondata import JsonObject, from_text, to_text
 from genjin.language.definition import Definition
-from genjin.limits import ID_BYTES
 from genjin.machine.state import State, Status, load_state
 from genjin.matching import Subscription
 from genjin.routing import LastEntry
@@ -197,8 +196,3 @@ class Record(RecordStatus):
 
     def subscription(self, definition: Definition) -> Subscription | None:
         return Subscription.of(self.workspace, definition, self.trigger, self.ref)
-
-
-def employee_of(event: Event) -> str | None:
-    text = comparable(EMPLOYEE, event.data.get(EMPLOYEE))
-    return text[:ID_BYTES] if text else None

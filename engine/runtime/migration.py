@@ -10,9 +10,10 @@ import structlog
 
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.connection import Document
+from adapters.mongo.inbox import employee_of
 from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
-from adapters.mongo.record import Record, employee_of
+from adapters.mongo.record import Record
 from adapters.services import Services
 from genjin.machine.interpreter import Machine
 from genjin.routing import caseless_id, lock_name

@@ -11,7 +11,7 @@ from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, digest
 from genjin.language.holds import SendWindow
 from genjin.language.rules import EventRule, Exclusive, ListenRule, Trigger, VoidRule, VoidRules
-from genjin.model import Model
+from genjin.model import Model, added_later
 from genjin.steps.action import ActionStep
 from genjin.steps.base import END, Step
 from genjin.steps.call import Call
@@ -50,6 +50,8 @@ class Flow(Model):
     void: VoidRules | None = None
     """What ends an instance at once. `never` says on purpose that nothing does."""
     send_window: SendWindow | None = None
+    batch: bool = added_later(False)
+    """Tasks that fall due together, for one employee and with the same content, become one task."""
     steps: list[AnyStep] = Field(min_length=1)
 
     @model_validator(mode="after")

@@ -5,20 +5,24 @@ import re
 import unicodedata
 from collections.abc import Container, Sequence
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from genjin.durations import Duration, parse_duration
+from genjin.durations import HOUR, Duration, parse_duration
 from genjin.errors import InvalidInput
-from genjin.model import Model
+from genjin.model import Model, added_later
 from genjin.times import ZoneName, from_ms, to_ms
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 _WEEKDAYS = get_args(Weekday)
 _FULL_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
+_INSTANT = timedelta(milliseconds=1)
+_LONGEST_CATCHING_UP = 2 * HOUR
+_AFTER_THE_LAST_TIME = timedelta(hours=3)
 _HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d) ?[-–—~] ?(?:([01]?\d|2[0-3]):([0-5]\d)|(24):(00))")
 
 
@@ -56,31 +60,79 @@ def _days_off(year: int) -> Container[date]:
     return {day for day in days if not calendar.is_working_day(day)}
 
 
+def parse_time_of_day(text: str) -> timedelta:
+    found = _TIME_OF_DAY.fullmatch(unicodedata.normalize("NFKC", text).strip())
+    if not found:
+        raise InvalidInput(f'{text!r} is not a time of day: write it as "09:30"')
+    hours, minutes, seconds = (int(part or 0) for part in found.groups())
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _readable_time(text: str) -> str:
+    parse_time_of_day(text)
+    return text
+
+
+def _one_or_more(times: object) -> object:
+    return [times] if isinstance(times, str) else times
+
+
+TimeOfDay = Annotated[str, AfterValidator(_readable_time)]
+TimesOfDay = Annotated[list[TimeOfDay], Field(min_length=1, max_length=48), BeforeValidator(_one_or_more)]
+Days = Annotated[
+    Annotated[list[Weekday], Field(min_length=1)] | Literal["workdays"] | None, BeforeValidator(_plain_days)
+]
+
+
+def is_among(day: date, days: Sequence[str] | None) -> bool:
+    if days == "workdays":
+        return day not in _days_off(day.year)
+    return days is None or _WEEKDAYS[day.weekday()] in days
+
+
 class SendWindow(Model):
     hours: Annotated[str, AfterValidator(_readable_hours)] = "00:00-24:00"
     """Such as "09:00-20:00". The end is exclusive, and may be on the next day."""
-    days: Annotated[
-        Annotated[list[Weekday], Field(min_length=1)] | Literal["workdays"] | None, BeforeValidator(_plain_days)
-    ] = None
+    at: TimesOfDay | None = added_later(None)
+    """Times of day, in place of `hours`. A message is held until the next of them."""
+    days: Days = None
     """A list such as [mon, tue], or workdays: China's calendar, with its make-up working days."""
     timezone: ZoneName | None = None
 
-    def opens_at(self, now: int, default_zone: str) -> int:
-        """The first moment, from `now` on, at which the window is open."""
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.at and self.hours != "00:00-24:00":
+            raise InvalidInput("a send window has `hours` or `at`, not both: leave out one of them")
+        return self
+
+    def opens_at(self, now: int, default_zone: str, *, due_at: int | None = None) -> int:
+        """The first moment, from `now` on, at which a message may go that has been due since `due_at`.
+
+        With `at`, genjin may take a while to work through all that were due by one of the times, and they still go.
+        """
+        if not self.at:
+            return self._first_open(now, default_zone, [_span(self.hours)])
+        instants = [(offset, offset + _INSTANT) for offset in sorted(map(parse_time_of_day, self.at))]
+        since = max(min(due_at or now, now), now - _LONGEST_CATCHING_UP)
+        return max(now, self._first_open(since, default_zone, instants))
+
+    def is_daytime(self, now: int, default_zone: str) -> bool:
+        """Whether a message that is out already may be sent now. With `at`, that is until a while after the last time."""
+        if not self.at:
+            return self.opens_at(now, default_zone) == now
+        offsets = sorted(map(parse_time_of_day, self.at))
+        return self._first_open(now, default_zone, [(offsets[0], offsets[-1] + _AFTER_THE_LAST_TIME)]) == now
+
+    def _first_open(self, since: int, default_zone: str, spans: Sequence[tuple[timedelta, timedelta]]) -> int:
         zone = ZoneInfo(self.timezone or default_zone)
-        opens, closes = _span(self.hours)
-        day = from_ms(now, zone).date() - timedelta(days=1)
+        day = from_ms(since, zone).date() - timedelta(days=1)
         while True:
             midnight = datetime.combine(day, time(), zone)
-            start = max(now, to_ms(midnight + opens))
-            if start < to_ms(midnight + closes) and self._includes(day):
-                return start
+            for opens, closes in spans:
+                start = max(since, to_ms(midnight + opens))
+                if start < to_ms(midnight + closes) and is_among(day, self.days):
+                    return start
             day += timedelta(days=1)
-
-    def _includes(self, day: date) -> bool:
-        if self.days == "workdays":
-            return day not in _days_off(day.year)
-        return self.days is None or _WEEKDAYS[day.weekday()] in self.days
 
 
 class MessageCap(Model):

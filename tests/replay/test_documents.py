@@ -10,6 +10,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from engine.operations.submit import submit_events
 from genjin.crm.jobs import job_of
+from genjin.language.definition import Flow
 from tests.replay.stored import DOCUMENTS, SECRET_KEY
 from tests.support.system import running
 from tests.support.targets import target
@@ -34,6 +35,13 @@ async def system(stack, hook, tmp_path_factory):
 
 def test_every_document_carries_its_format():
     assert all(1 <= document["format"] <= STORED_FORMAT for found in STORED.values() for document in found)
+
+
+def test_a_published_flow_keeps_its_fingerprint():
+    versions = STORED["automation_workflow"]
+    assert [Flow.model_validate(each["algorithm"]).fingerprint() for each in versions] == [
+        each["fingerprint"] for each in versions
+    ]
 
 
 async def test_an_instance_is_shown_with_no_worker(system):
