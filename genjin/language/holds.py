@@ -117,7 +117,7 @@ class SendWindow(Model):
         return max(now, self._first_open(since, default_zone, instants))
 
     def is_daytime(self, now: int, default_zone: str) -> bool:
-        """Whether a message that is out already may be sent now. With `at`, that is until a while after the last time."""
+        """Whether an employee may be urged to send now. With `at`, that is until a while after the last time."""
         if not self.at:
             return self.opens_at(now, default_zone) == now
         offsets = sorted(map(parse_time_of_day, self.at))

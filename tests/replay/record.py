@@ -1,7 +1,7 @@
 """Records the histories and the MongoDB documents beside this file again: `python -m tests.replay.record`.
 
 They stand for instances that are in production. Recording again forgives every change since the last recording, so
-do it only when nobody has such instances. Otherwise patch, as docs/deploying/runbook.md shows, and add a case with `--add`.
+do it only when nobody has such instances. Otherwise patch, as the runbook shows, and add a case with `--add`.
 """
 
 import asyncio
