@@ -119,7 +119,9 @@ class InstanceActivities(Service):
 
 
 def _for_history(outcome: Outcome, effect: Effect) -> Outcome:
-    """History gets a result only if the flow saves it, and never a receipt."""
+    """History gets a result only if the flow saves it, and never a receipt or a failed call's response."""
+    if isinstance(outcome, Failed):
+        return replace(outcome, response=None)
     if not isinstance(outcome, Accepted):
         return outcome
     if effect.saves and len(to_bytes(outcome.result)) > limits.CONTEXT_BYTES:

@@ -13,7 +13,7 @@ GenjinError
     └── UnknownOutcome
 """
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 ErrorKind = Literal["retryable", "permanent", "unknown"]
 
@@ -47,15 +47,21 @@ class Unavailable(GenjinError):
 
 
 class ActionError(GenjinError):
-    """The message reaches traces and Temporal's history: keep URLs, headers and bodies out of it."""
+    """The message reaches traces and Temporal's history: keep URLs, headers and bodies out of it.
+
+    What the far side answered goes in `response`, which only the ledger keeps.
+    """
 
     kind: ClassVar[ErrorKind]
 
-    def __init__(self, code: str, message: str, *, retry_after_ms: int | None = None) -> None:
+    def __init__(
+        self, code: str, message: str, *, retry_after_ms: int | None = None, response: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.retry_after_ms = retry_after_ms
+        self.response = response
 
 
 class RetryableError(ActionError):

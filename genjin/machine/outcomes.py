@@ -33,10 +33,12 @@ class Failed:
     code: str
     message: str
     retry_after_ms: int | None = None
+    response: JsonObject | None = field(default=None, repr=False)
+    """What the far side answered. It may hold secrets, so it is kept in the ledger alone."""
 
     @classmethod
     def of(cls, error: ActionError) -> "Failed":
-        return cls(error.kind, error.code, error.message, error.retry_after_ms)
+        return cls(error.kind, error.code, error.message, error.retry_after_ms, error.response)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,8 @@ _BY_NAME: dict[str, type[Outcome]] = {
 
 def outcome_to_json(outcome: Outcome) -> JsonObject:
     values = {item.name: getattr(outcome, item.name) for item in fields(outcome)}
+    if isinstance(outcome, Failed) and outcome.response is None:
+        del values["response"]
     return {"is": type(outcome).__name__, **values}
 
 
