@@ -6,6 +6,7 @@ the file. So the inbox drops it when the same person comes again, in whatever fi
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from adapters.clock import now_ms
@@ -72,13 +73,14 @@ async def enroll(
         if counts[outcome] <= examples:
             listed.append({"line": line, "instance": instance, "outcome": outcome, "detail": detail})
 
-    for start in range(0, len(roster.rows), _PAGE):
-        people = await enrolment.judge(roster.rows[start : start + _PAGE])
-        if not dry_run:
-            await enrolment.store(people)
-        for person in people:
-            count(person.outcome, person.row.line, person.instance, person.detail)
-        progress(start + len(people), len(roster.rows))
+    async with nullcontext() if dry_run else services.get(Enrolments).under_way(workspace, name):
+        for start in range(0, len(roster.rows), _PAGE):
+            people = await enrolment.judge(roster.rows[start : start + _PAGE])
+            if not dry_run:
+                await enrolment.store(people)
+            for person in people:
+                count(person.outcome, person.row.line, person.instance, person.detail)
+            progress(start + len(people), len(roster.rows))
     for line, first in roster.repeats:
         count("repeated", line, None, f"the same as line {first}")
     return {

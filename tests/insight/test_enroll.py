@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from adapters.mongo.enrolments import Enrolments
 from adapters.mongo.inbox import Inbox
 from engine.operations import versions
 from engine.operations.enroll import enroll
@@ -97,6 +98,19 @@ async def test_an_interrupted_enrolment_is_finished_by_running_it_again(system, 
         await enroll(system.services, "default", "cut", raw, by="t", file="f", progress=interrupt)
     result = await enroll(system.services, "default", "cut", raw, by="t", file="f")
     assert (result["alreadyEnrolled"], result["starting"], await stored(system, "cut")) == (2, 3, 5)
+
+
+async def test_batches_can_tell_that_an_enrolment_is_under_way(system, monkeypatch):
+    await publish(system, "slow", {"id": "wait", "delay": "3d"})
+    enrolments, store, seen = system.services.get(Enrolments), Inbox.store, []
+
+    async def watched(inbox, workspace, events):
+        seen.append(await enrolments.is_under_way("default", "slow"))
+        return await store(inbox, workspace, events)
+
+    monkeypatch.setattr(Inbox, "store", watched)
+    await enroll(system.services, "default", "slow", rows("slow", "u1"), by="t", file="f")
+    assert (seen, await enrolments.is_under_way("default", "slow")) == ([True], False)
 
 
 async def test_a_bad_row_a_paused_flow_or_a_weak_token_enrols_nobody(system, api):
