@@ -1,13 +1,12 @@
 """Prints a listing that the engine gives page by page."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cli.instance_view import clock
 from cli.output import note, print_json, print_table
-from genjin.jsondata import JsonObject
+from engine.results import Page, Result, to_the_second
 
 _ROWS_IN_A_TABLE = 100
 _PAGE = 2000
@@ -19,24 +18,29 @@ Limit = Annotated[
 
 
 async def print_listing(
-    read_page: Callable[..., Awaitable[JsonObject]], columns: Sequence[str], *, limit: int | None, as_json: bool
+    read_page: Callable[..., Awaitable[Page[Any]]], columns: Sequence[str], *, limit: int | None, as_json: bool
 ) -> None:
-    """`read_page(limit=, after=)` gives `{items, next}`."""
+    """`read_page` takes `limit` and `after`. Each column is a field of the items."""
     most = limit or (None if as_json else _ROWS_IN_A_TABLE)
-    items: list[JsonObject] = []
+    items: list[Result] = []
     after = None
     while True:
         page = await read_page(limit=min(_PAGE, most - len(items)) if most else _PAGE, after=after)
-        items += page["items"]
-        after = page["next"]
+        items += page.items
+        after = page.next
         if not after or len(items) == most:
             break
     if as_json:
         print_json(items)
     elif items:
-        rows = [[clock(item[name]) if name == "at" else item[name] for name in columns] for item in items]
+        rows = [[_cell(item, name) for name in columns] for item in items]
         print_table([name.upper() for name in columns], rows)
     else:
         note("None found.")
     if after:
         note(f"There are more than these {len(items)}: add a filter, or raise --limit.")
+
+
+def _cell(item: Result, field: str) -> object:
+    value = getattr(item, field)
+    return to_the_second(value) if field == "at" else value

@@ -15,8 +15,8 @@ import typer
 from typer.core import TyperGroup
 
 from cli import commands
-from cli.failures import describe_failure
 from cli.output import print_error
+from engine.failures import describe_failure
 
 _INTERRUPTED = 130
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}

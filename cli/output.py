@@ -38,8 +38,9 @@ def print_error(message: str) -> None:
 
 
 def print_json(value: Any) -> None:
+    """The value is plain JSON, and may have results from `engine/` in it."""
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
-    say(json.dumps(value, ensure_ascii=not is_utf8, indent=2))
+    say(json.dumps(value, ensure_ascii=not is_utf8, indent=2, default=lambda result: result.to_json()))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> None:

@@ -6,7 +6,8 @@ import typer
 
 from cli.output import print_json, say
 from cli.project import operator, run_with_services
-from engine.operations.versions import list_flows, set_paused
+from engine.operations.versions import set_paused
+from engine.reports.flows import list_flows
 from genjin.errors import InvalidInput
 
 FlowName = Annotated[str | None, typer.Argument(metavar="[FLOW]")]
@@ -25,5 +26,5 @@ def switch(flow: str | None, *, everything: bool, paused: bool, workspace: str, 
     else:
         say(f"Resumed {subject}.")
         flows = run_with_services(lambda services: list_flows(services, workspace)) if everything else []
-        if still := [each["flow"] for each in flows if each["paused"]]:
+        if still := [each.flow for each in flows if each.paused]:
             say(f"Still paused by name: {', '.join(still)}")

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from cli.flow_files import find_flow_files, read_flow_text
 from cli.output import note, say
-from genjin.jsondata import JsonObject
+from engine.operations.versions import Published
 
 
 def read_flows(paths: Sequence[Path]) -> dict[str, str]:
     return {str(file): read_flow_text(file) for file in find_flow_files(paths)}
 
 
-def print_published(published: Sequence[JsonObject]) -> None:
+def print_published(published: Sequence[Published]) -> None:
     for flow in published:
-        name, version = flow["flow"], flow["version"]
-        say(f"Published {name} version {version}." if flow["changed"] else f"{name} is unchanged: version {version}.")
-        for warning in flow["warnings"]:
+        name, version = flow.flow, flow.version
+        say(f"Published {name} version {version}." if flow.changed else f"{name} is unchanged: version {version}.")
+        for warning in flow.warnings:
             note(f"Warning: {name}: {warning}")

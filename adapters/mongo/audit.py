@@ -5,7 +5,8 @@ from pymongo import IndexModel
 
 from adapters.clock import now_ms
 from adapters.mongo.connection import STORED_FORMAT, Mongo
-from adapters.mongo.paging import between, page
+from adapters.mongo.filters import AuditFilter
+from adapters.mongo.paging import between, equal, page
 from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
 
@@ -29,9 +30,9 @@ class Audit(Service):
         await self.collection.insert_one({"_id": str(ObjectId()), "format": STORED_FORMAT, "at": now_ms(), **entry})
 
     async def page(
-        self, workspace: str, *, flow: str | None, since: int | None, until: int | None, limit: int, after: str | None
+        self, workspace: str, wanted: AuditFilter, *, limit: int, after: str | None
     ) -> tuple[list[AuditEntry], str | None]:
         """The latest first."""
-        query = {"workspace": workspace} | ({"flow": flow} if flow else {}) | between("at", since, until)
+        query = {"workspace": workspace} | equal(flow=wanted.flow) | between("at", wanted.since, wanted.until)
         found, more = await page(self.collection, query, None, by="at", limit=limit, after=after, newest_first=True)
         return [AuditEntry.model_validate(document) for document in found], more

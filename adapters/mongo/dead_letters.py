@@ -1,26 +1,23 @@
 """Kept until somebody redrives it: a bad message, a failed job, an event that cannot be routed."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
 
 from pydantic import Field
 from pymongo import IndexModel
 
 from adapters.clock import now_ms
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
-from adapters.mongo.filters import LetterFilter
-from adapters.mongo.paging import between, page
+from adapters.mongo.filters import LetterFilter, LetterKind
+from adapters.mongo.paging import between, equal, page
 from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
-from genjin.errors import InvalidInput, NotFound
-
-Kind = Literal["message", "job", "event"]
+from genjin.errors import NotFound
 
 
 class DeadLetter(Stored):
     id: str = Field(alias="_id")
     workspace: str
-    kind: Kind
+    kind: LetterKind
     reason: str
     at: int
     redrives: int = 0
@@ -38,7 +35,7 @@ class DeadLetters(Service):
     def __init__(self, services: Services) -> None:
         self.collection = services.get(Mongo).own("dead_letters")
 
-    async def add(self, letter_id: str, workspace: str, kind: Kind, reason: str, **details: object) -> None:
+    async def add(self, letter_id: str, workspace: str, kind: LetterKind, reason: str, **details: object) -> None:
         """One that was redriven and fails again is open again, under the same id."""
         values = {"format": STORED_FORMAT, "workspace": workspace, "kind": kind, "reason": reason, **details}
         await self.collection.update_one(
@@ -85,8 +82,5 @@ class DeadLetters(Service):
 
 
 def _query(workspace: str, wanted: LetterFilter) -> Document:
-    if wanted.kind not in (None, *get_args(Kind)):
-        raise InvalidInput(f"{wanted.kind!r} is not a kind of dead letter: use one of {', '.join(get_args(Kind))}")
-    equal = {"_id": wanted.id, "kind": wanted.kind, "type": wanted.type}
-    query = {"workspace": workspace, "status": "open"} | {n: value for n, value in equal.items() if value is not None}
+    query = equal(workspace=workspace, status="open", _id=wanted.id, kind=wanted.kind, type=wanted.type)
     return query | between("at", wanted.since, wanted.until)

@@ -7,11 +7,11 @@ from adapters.mongo.connection import Document, aggregate, long_operation
 from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
-from adapters.mongo.paging import between, page
+from adapters.mongo.paging import between, equal, page
 from adapters.mongo.record import Record
 from adapters.mongo.transitions import Transition
 from adapters.services import Service, Services
-from genjin.errors import InvalidInput, NotFound
+from genjin.errors import NotFound
 from genjin.machine.state import STATUSES, Status
 
 _SUMMARY = dict.fromkeys(("trace", "state", "private", "trigger", "listens", "reached", "splits"), False)
@@ -48,7 +48,7 @@ class InstanceSearch(Service):
     async def one(self, workspace: str, instance: str, entry: int | None = None) -> Record:
         """With its trace. It is the latest entry, unless one is named."""
         query: Document = {"$or": [{"id": instance}, {"caselessId": {"$eq": instance, "$exists": True}}]}
-        query |= {"workspace": workspace} | ({"entry": entry} if entry else {})
+        query |= equal(workspace=workspace, entry=entry)
         if found := await self._collection.find_one(query, sort=[("entry", -1)]):
             return Record.model_validate(found)
         which = f"entry {entry} of {instance}" if entry else f"instance {instance}"
@@ -113,7 +113,7 @@ class InstanceSearch(Service):
         ]
 
     async def running_by_version(self, workspace: str, flow: str | None = None) -> dict[str, dict[int, int]]:
-        running = {"workspace": workspace, "kind": "flow", "status": "running"} | ({"flow": flow} if flow else {})
+        running = equal(workspace=workspace, kind="flow", status="running", flow=flow)
         counts: dict[str, dict[int, int]] = {}
         pipeline = [{"$match": running}, _counting({"flow": "$flow", "version": "$version"})]
         for group in await aggregate(self._collection, pipeline):
@@ -136,10 +136,8 @@ class InstanceSearch(Service):
         """MongoDB merges a few index ranges that are each in order of start, where it would otherwise read and sort
         every match. For that the query names every value of the fields that the filter leaves open in its index.
         """
-        if wanted.status is not None and wanted.status not in STATUSES:
-            raise InvalidInput(f"{wanted.status!r} is not a status: use one of {', '.join(STATUSES)}")
-        equal = {name: getattr(wanted, name) for name in ("id", "flow", "version", "status", "customer")}
-        query: Document = {"workspace": workspace} | {name: value for name, value in equal.items() if value is not None}
+        query = equal(workspace=workspace, id=wanted.id, flow=wanted.flow, version=wanted.version)
+        query |= equal(status=wanted.status, customer=wanted.customer)
         if wanted.id is None:
             query["kind"] = "job" if wanted.jobs else "flow"
         by_status = wanted.customer or wanted.step or (wanted.flow and not wanted.version)

@@ -6,6 +6,11 @@ from adapters.mongo.connection import Collection, Document
 from genjin.errors import InvalidInput
 
 
+def equal(**values: object) -> Document:
+    """A query for the values that are given."""
+    return {field: value for field, value in values.items() if value is not None}
+
+
 def between(field: str, since: int | None, until: int | None) -> Document:
     bounds = {name: time for name, time in (("$gte", since), ("$lt", until)) if time is not None}
     return {field: bounds} if bounds else {}

@@ -1,33 +1,27 @@
 """Who changed what, and when."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query
 
+from adapters.mongo.filters import AuditFilter
 from bridge.api.access import AppServices, Reader, api_router
-from bridge.api.shapes import Answer, Page, Paging, Period
-from engine.operations import versions
+from bridge.api.shapes import Paging, with_filters
+from engine.reports import audit
+from engine.results import Page
 
 router = api_router("audit")
 
 
-class AuditListing(Period, Paging):
-    flow: str | None = None
+@with_filters(AuditFilter)
+class AuditListing(Paging):
+    pass
 
 
-class AuditEntry(Answer):
-    at: str
-    by: str
-    """`api:` and a token's subject, or `cli:` and a user's name."""
-    action: str
-    flow: str | None
-    detail: str
-
-
-@router.get("/audit", response_model=Page[AuditEntry])
-async def list_audit(caller: Reader, services: AppServices, given: Annotated[AuditListing, Query()]) -> Any:
+@router.get("/audit")
+async def list_audit(
+    caller: Reader, services: AppServices, given: Annotated[AuditListing, Query()]
+) -> Page[audit.AuditLine]:
     """Newest first."""
-    since, until = given.bounds(services, caller)
-    return await versions.list_audit(
-        services, caller.workspace, flow=given.flow, since=since, until=until, limit=given.limit, after=given.after
-    )
+    wanted = given.read_filter(AuditFilter, services, caller.workspace)
+    return await audit.list_audit(services, caller.workspace, wanted, limit=given.limit, after=given.after)

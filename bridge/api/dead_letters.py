@@ -1,72 +1,52 @@
 """Messages that could not be read, and jobs that failed for good."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Response
 
-from adapters.api_tokens import Caller
-from adapters.mongo.dead_letters import Kind
 from adapters.mongo.filters import LetterFilter
-from adapters.services import Services
 from bridge.api.access import Admin, AppServices, Manager, Reader, api_router
-from bridge.api.shapes import Answer, Bulk, Changed, Page, Paging, Period
+from bridge.api.shapes import Bulk, Paging, with_filters
 from engine.operations import dead_letters
+from engine.operations.bulk import Changed
+from engine.operations.dead_letters import ListedLetter
+from engine.results import Page
 
 router = api_router("dead-letters")
 
 _BYTES = "application/octet-stream"
 
 
-class WhichLetters(Period):
-    kind: Kind | None = None
-    type: str | None = None
-    """A job's or an event's type, such as requestUrl."""
-
-    def wanted(self, services: Services, caller: Caller) -> LetterFilter:
-        since, until = self.bounds(services, caller)
-        return LetterFilter(kind=self.kind, type=self.type, since=since, until=until)
-
-
-class LetterListing(WhichLetters, Paging):
+@with_filters(LetterFilter)
+class LetterListing(Paging):
     pass
 
 
-class BulkChange(WhichLetters, Bulk):
+@with_filters(LetterFilter)
+class BulkChange(Bulk):
     pass
 
 
-class DeadLetter(Answer):
-    id: str
-    at: str
-    kind: Kind
-    type: str | None
-    instance: str | None
-    message_id: str | None
-    reason: str
-    bytes: int | None
-    redrives: int
-
-
-@router.get("/dead-letters", response_model=Page[DeadLetter])
-async def list_dead_letters(caller: Reader, services: AppServices, given: Annotated[LetterListing, Query()]) -> Any:
+@router.get("/dead-letters")
+async def list_dead_letters(
+    caller: Reader, services: AppServices, given: Annotated[LetterListing, Query()]
+) -> Page[ListedLetter]:
     """Oldest first, without their bytes."""
-    wanted = given.wanted(services, caller)
+    wanted = given.read_filter(LetterFilter, services, caller.workspace)
     return await dead_letters.list_dead_letters(
         services, caller.workspace, wanted, limit=given.limit, after=given.after
     )
 
 
-@router.post("/dead-letters/redrive", response_model=Changed)
-async def redrive_dead_letters(caller: Manager, services: AppServices, given: BulkChange) -> Any:
-    given.require_choice()
-    wanted = given.wanted(services, caller)
+@router.post("/dead-letters/redrive")
+async def redrive_dead_letters(caller: Manager, services: AppServices, given: BulkChange) -> Changed:
+    wanted = given.read_filter(LetterFilter, services, caller.workspace)
     return await dead_letters.redrive(services, caller.workspace, wanted, by=caller.actor, dry_run=given.dry_run)
 
 
-@router.post("/dead-letters/discard", response_model=Changed)
-async def discard_dead_letters(caller: Admin, services: AppServices, given: BulkChange) -> Any:
-    given.require_choice()
-    wanted = given.wanted(services, caller)
+@router.post("/dead-letters/discard")
+async def discard_dead_letters(caller: Admin, services: AppServices, given: BulkChange) -> Changed:
+    wanted = given.read_filter(LetterFilter, services, caller.workspace)
     return await dead_letters.discard(services, caller.workspace, wanted, by=caller.actor, dry_run=given.dry_run)
 
 
@@ -81,13 +61,13 @@ async def show_dead_letter(caller: Admin, services: AppServices, id: str) -> Res
     return Response(body, media_type=_BYTES, headers={"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
 
 
-@router.post("/dead-letters/{id:path}/redrive", response_model=Changed)
-async def redrive_dead_letter(caller: Manager, services: AppServices, id: str) -> Any:
+@router.post("/dead-letters/{id:path}/redrive")
+async def redrive_dead_letter(caller: Manager, services: AppServices, id: str) -> Changed:
     """A job goes on at the step that failed. A message is read again."""
     return await dead_letters.redrive(services, caller.workspace, LetterFilter(id=id), by=caller.actor, dry_run=False)
 
 
-@router.post("/dead-letters/{id:path}/discard", response_model=Changed)
-async def discard_dead_letter(caller: Admin, services: AppServices, id: str) -> Any:
+@router.post("/dead-letters/{id:path}/discard")
+async def discard_dead_letter(caller: Admin, services: AppServices, id: str) -> Changed:
     """Give it up, as after publishing a mended message in its place."""
     return await dead_letters.discard(services, caller.workspace, LetterFilter(id=id), by=caller.actor, dry_run=False)

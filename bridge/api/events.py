@@ -1,13 +1,11 @@
 """Events from your own systems."""
 
 import codecs
-from typing import Any
 
 from fastapi import Request
-from pydantic import BaseModel, Field
 
 from bridge.api.access import AppServices, Sender, api_router
-from engine.operations.submit import submit_events
+from engine.operations.submit import Submitted, submit_events
 from genjin.events import EVENT_TYPE
 from genjin.jsondata import parse_json
 
@@ -29,14 +27,8 @@ _BODY = {
 }
 
 
-class Stored(BaseModel):
-    ids: list[str] = Field(description="Each event's id, in the order sent.")
-    stored: int
-    repeated: int = Field(description="How many were dropped because their id had been stored before.")
-
-
-@router.post("/events", status_code=202, response_model=Stored, openapi_extra={"requestBody": _BODY})
-async def send_events(request: Request, caller: Sender, services: AppServices) -> Any:
+@router.post("/events", status_code=202, openapi_extra={"requestBody": _BODY})
+async def send_events(request: Request, caller: Sender, services: AppServices) -> Submitted:
     """Store one event or a list: all of them or, if any is malformed, none."""
     given = parse_json((await request.body()).removeprefix(codecs.BOM_UTF8), "the request's body")
     return await submit_events(services, caller.workspace, given, source="api")

@@ -1,16 +1,18 @@
-"""What several routes take and give: pages, periods and bulk changes."""
+"""What several routes take: pages, filters and changes to many. What they answer with is defined in `engine/`."""
 
-from typing import Annotated, Generic, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.alias_generators import to_camel
 
-from adapters.api_tokens import Caller
+from adapters.mongo.filters import Criterion, Filter
 from adapters.services import Services
 from genjin.errors import InvalidInput
 from genjin.times import parse_time
 
-ItemT = TypeVar("ItemT")
+FilterT = TypeVar("FilterT", bound=Filter)
+GivenT = TypeVar("GivenT", bound="Given")
 
 Version = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -20,35 +22,25 @@ class Given(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
 
+    def read_filter(self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
+        """The filter whose fields `with_filters` added."""
+        zone = services.settings.workspace(workspace).zone
+        return kind.read(dict(self), lambda text: parse_time(text, zone))
+
 
 class Answer(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, use_attribute_docstrings=True)
 
 
-class Paging(Given):
-    limit: int = Field(default=100, ge=1, le=1000)
-    after: str | None = None
-    """The `next` of the page before."""
+class GivenInQuery(Given):
     workspace: str | None = None
     """If given, it must be the token's."""
 
 
-class Page(Answer, Generic[ItemT]):
-    items: list[ItemT]
-    next: str | None
-    """Pass it as `after` for the next page. Null on the last."""
-
-
-class Period(Given):
-    since: str | None = None
-    """A date or a time. With no offset, it is in the workspace's zone."""
-    until: str | None = None
-    """Exclusive."""
-
-    def bounds(self, services: Services, caller: Caller) -> tuple[int | None, int | None]:
-        zone = services.settings.workspace(caller.workspace).zone
-        since, until = (None if time is None else parse_time(time, zone) for time in (self.since, self.until))
-        return since, until
+class Paging(GivenInQuery):
+    limit: int = Field(default=100, ge=1, le=1000)
+    after: str | None = None
+    """The `next` of the page before."""
 
 
 class Bulk(Given):
@@ -57,13 +49,24 @@ class Bulk(Given):
     all: bool = False
     """Needed when there is no filter."""
 
-    def require_choice(self) -> None:
-        if not self.all and not self.model_dump(exclude={"dry_run", "all", "jobs", "reason"}, exclude_defaults=True):
+    def read_filter(self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
+        wanted = super().read_filter(kind, services, workspace)
+        if not (self.all or wanted.is_narrowed()):
             raise InvalidInput('give a filter, or "all": true to change every one')
+        return wanted
 
 
-class Changed(Answer):
-    matched: int
-    changed: int
-    refused: list[str]
-    """Why, for the first hundred that were left as they are."""
+def with_filters(kind: type[Filter]) -> Callable[[type[GivenT]], type[GivenT]]:
+    """Give a model one field for each criterion of the filter."""
+    fields: dict[str, Any] = {criterion.name: _field(criterion) for criterion in kind.criteria()}
+    # The new class has no source code in which pydantic could look for docstrings.
+    config = ConfigDict(use_attribute_docstrings=False)
+    return lambda model: create_model(model.__name__, __base__=model, __config__=config, **fields)
+
+
+def _field(criterion: Criterion) -> tuple[Any, Any]:
+    if criterion.is_time:
+        description = f"{criterion.meaning} A date or a time. With no offset, it is in the workspace's zone."
+        return str | None, Field(default=None, description=description)
+    written_as = Version | None if criterion.type == int | None else criterion.type
+    return written_as, Field(default=False if criterion.type is bool else None, description=criterion.meaning)

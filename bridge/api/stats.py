@@ -1,69 +1,25 @@
 """A flow's funnel."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query
 
+from adapters.mongo.filters import StatsFilter
 from bridge.api.access import AppServices, Reader, api_router
-from bridge.api.shapes import Answer, Period, Version
-from engine.reports.stats import flow_stats
+from bridge.api.shapes import GivenInQuery, with_filters
+from engine.reports.stats import Stats, flow_stats
 
 router = api_router("flows")
 
 
-class Counted(Period):
-    version: Version | None = None
-    workspace: str | None = None
-    """If given, it must be the token's."""
+@with_filters(StatsFilter)
+class Counted(GivenInQuery):
+    pass
 
 
-class Cohort(Answer):
-    instances: int
-    statuses: dict[str, int]
-    voided_by: dict[str, int]
-
-
-class StepCounts(Answer):
-    step: str
-    kind: str | None
-    """Null for a step of a called flow."""
-    reached: int
-    now: int
-    ended: dict[str, int]
-
-
-class ArmCounts(Cohort):
-    next: str
-    share: str | None
-
-
-class SplitCounts(Answer):
-    step: str
-    arms: list[ArmCounts]
-
-
-class Funnel(Cohort):
-    version: int
-    before_first_step: dict[str, int]
-    steps: list[StepCounts]
-    splits: list[SplitCounts]
-
-
-class Stats(Answer):
-    flow: str
-    title: str | None
-    live_version: int
-    since: str | None
-    until: str | None
-    as_of: str
-    started: int
-    refused: dict[str, int]
-    """Triggers that started nothing, by reason, whatever the version."""
-    versions: list[Funnel]
-
-
-@router.get("/flows/{flow}/stats", response_model=Stats)
-async def show_stats(caller: Reader, services: AppServices, flow: str, given: Annotated[Counted, Query()]) -> Any:
+@router.get("/flows/{flow}/stats")
+async def show_stats(caller: Reader, services: AppServices, flow: str, given: Annotated[Counted, Query()]) -> Stats:
     """`since` and `until` choose instances by when they started, and refusals by when they happened."""
-    since, until = given.bounds(services, caller)
-    return await flow_stats(services, caller.workspace, flow, version=given.version, since=since, until=until)
+    return await flow_stats(
+        services, caller.workspace, flow, given.read_filter(StatsFilter, services, caller.workspace)
+    )

@@ -23,4 +23,4 @@ def command(
     if as_json:
         print_json(result)
     else:
-        say(f"Answered {result['step']} of {instance} with {choice}.")
+        say(f"Answered {result.step} of {instance} with {choice}.")

@@ -3,69 +3,55 @@
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from adapters.mongo.filters import LetterFilter
 from adapters.services import Services
-from cli.bulk import All, DryRun, change
-from cli.filters import Since, Until, not_blank, period, text_option
+from cli.bulk import All, DryRun, OptionalId, change
+from cli.filters import Filters, with_filters
 from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
 from cli.output import say
-from cli.project import operator, project_settings, run_with_services
+from cli.project import operator, run_with_services
+from engine.operations.bulk import Changed
 from engine.operations.dead_letters import dead_letter_body, discard, list_dead_letters, redrive
-from genjin.jsondata import JsonObject
 
 command = typer.Typer()
 
-_Kind = Annotated[
-    Literal["message", "job", "event"] | None,
-    typer.Option(help="A message that could not be read, a job that failed, or an event that could not be routed."),
-]
-_Type = Annotated[str | None, text_option("Only this type, such as requestUrl.", "--type", metavar="NAME")]
-
 
 @command.command("list")
+@with_filters
 def _list(
-    kind: _Kind = None,
-    of_type: _Type = None,
-    since: Since = None,
-    until: Until = None,
-    limit: Limit = None,
-    workspace: Workspace = DEFAULT_WORKSPACE,
-    as_json: Json = False,
+    filters: Filters[LetterFilter], limit: Limit = None, workspace: Workspace = DEFAULT_WORKSPACE, as_json: Json = False
 ) -> None:
     """List dead letters with their reasons, oldest first."""
 
     async def show(services: Services) -> None:
-        first, last = period(services.settings, workspace, since, until)
-        wanted = LetterFilter(kind=kind, type=of_type, since=first, until=last)
-        read_page = partial(list_dead_letters, services, workspace, wanted)
+        read_page = partial(list_dead_letters, services, workspace, filters.read(services.settings, workspace))
         await print_listing(read_page, ("id", "at", "kind", "type", "reason"), limit=limit, as_json=as_json)
 
     run_with_services(show)
 
 
-def _changing(operation: Callable[..., Awaitable[JsonObject]], verb: str, done: str) -> Callable[..., None]:
+def _changing(operation: Callable[..., Awaitable[Changed]], verb: str, done: str) -> Callable[..., None]:
+    @with_filters
     def run(
-        letter: Annotated[str | None, typer.Argument(metavar="[ID]", callback=not_blank)] = None,
-        kind: _Kind = None,
-        of_type: _Type = None,
-        since: Since = None,
-        until: Until = None,
+        filters: Filters[LetterFilter],
+        letter: OptionalId = None,
         everything: All = False,
         dry_run: DryRun = False,
         yes: Yes = False,
         workspace: Workspace = DEFAULT_WORKSPACE,
         as_json: Json = False,
     ) -> None:
-        first, last = period(project_settings(), workspace, since, until)
         change(
-            lambda services, wanted, dry: operation(services, workspace, wanted, by=operator(), dry_run=dry),
-            LetterFilter(id=letter, kind=kind, type=of_type, since=first, until=last),
+            operation,
+            letter,
+            filters,
             words=(verb, done, "dead letter"),
+            workspace=workspace,
             everything=everything,
             dry_run=dry_run,
             yes=yes,

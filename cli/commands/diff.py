@@ -15,8 +15,7 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, say
 from cli.project import run_with_services
 from cli.publishing import read_flows
-from engine.operations.versions import diff_drafts, diff_versions
-from genjin.jsondata import JsonObject
+from engine.reports.flows import Diff, diff_drafts, diff_versions
 
 
 def command(
@@ -38,15 +37,13 @@ def command(
         _print(difference)
 
 
-def _print(difference: JsonObject) -> None:
-    new = f"version {difference['to']}" if difference["to"] else "the file"
-    if difference["from"] is None:
-        say(f"{difference['flow']}: not published yet, so there is nothing to compare it with")
+def _print(difference: Diff) -> None:
+    new = f"version {difference.new}" if difference.new else "the file"
+    if difference.old is None:
+        say(f"{difference.flow}: not published yet, so there is nothing to compare it with")
         return
-    say(f"{difference['flow']}: version {difference['from']} -> {new}")
-    for line in [change["text"] for change in difference["changes"]] or ["no change"]:
+    say(f"{difference.flow}: version {difference.old} -> {new}")
+    for line in [change.text for change in difference.changes] or ["no change"]:
         say(f"  {one_line(line)}")
-    remaining = [
-        f"{counted(each['running'], 'instance')} on version {each['version']}" for each in difference["versions"]
-    ]
+    remaining = [f"{counted(each.running, 'instance')} on version {each.version}" for each in difference.versions]
     say(f"Still running, and not affected by a publish: {', '.join(remaining) or 'none'}")

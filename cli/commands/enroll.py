@@ -15,8 +15,8 @@ from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, print_table, say
 from cli.progress import progress_bars
 from cli.project import operator, run_with_services
-from cli.report.wording import REFUSALS
 from engine.operations.enroll import enroll
+from engine.wording import REFUSALS
 from genjin import limits
 from genjin.jsondata import JsonObject
 

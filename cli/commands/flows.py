@@ -5,13 +5,12 @@ from typing import Annotated
 import typer
 
 from cli.filters import LARGEST_NUMBER
-from cli.instance_view import clock
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import note, print_json, print_table, say
 from cli.project import run_with_services
-from engine.operations.versions import list_flows, show_flow
+from engine.reports.flows import FlowDetail, FlowSummary, list_flows, show_flow
+from engine.results import to_the_second
 from genjin.errors import InvalidInput
-from genjin.jsondata import JsonObject
 
 
 def command(
@@ -32,42 +31,35 @@ def command(
     if as_json:
         print_json(shown)
     elif version:
-        say(shown["source"].replace("\r\n", "\n").removesuffix("\n"))
+        say(shown.source.replace("\r\n", "\n").removesuffix("\n"))
     else:
         _print_versions(shown)
 
 
-def _state(flow: JsonObject) -> str:
-    return "paused" if flow["paused"] else "live"
+def _state(flow: FlowSummary) -> str:
+    return "paused" if flow.paused else "live"
 
 
-def _print_flows(flows: list[JsonObject]) -> None:
+def _print_flows(flows: list[FlowSummary]) -> None:
     if not flows:
         note("No flow is published in this workspace.")
         return
     rows = [
-        (
-            flow["flow"],
-            flow["version"],
-            _state(flow),
-            flow["running"],
-            ", ".join(flow["trigger"]) or None,
-            flow["title"],
-        )
+        (flow.flow, flow.version, _state(flow), flow.running, ", ".join(flow.trigger) or None, flow.title)
         for flow in flows
     ]
     print_table(("FLOW", "VERSION", "STATE", "RUNNING", "TRIGGER", "TITLE"), rows)
 
 
-def _print_versions(flow: JsonObject) -> None:
+def _print_versions(flow: FlowDetail) -> None:
     rows = [
         (
-            each["version"],
-            _state(flow) if each["version"] == flow["version"] else "",
-            each["running"],
-            clock(each["publishedAt"]),
-            each["publishedBy"],
+            each.version,
+            _state(flow) if each.version == flow.version else "",
+            each.running,
+            to_the_second(each.published_at),
+            each.published_by,
         )
-        for each in flow["versions"]
+        for each in flow.versions
     ]
     print_table(("VERSION", "STATE", "RUNNING", "PUBLISHED", "BY"), rows)

@@ -4,7 +4,7 @@ A customer who adds an employee through one arrives with its state, which a flow
 """
 
 import re
-from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -15,9 +15,7 @@ from cli.listing import Limit, print_listing
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import note, print_json, say
 from cli.project import operator, run_with_services
-from engine.operations.links import Link, LinkKind, create_link, list_links
-from genjin.jsondata import JsonObject
-from genjin.times import format_time
+from engine.operations.links import LinkKind, create_link, list_links
 
 command = typer.Typer()
 
@@ -42,7 +40,7 @@ def _create(
     async def create(services: Services) -> None:
         link = await create_link(services, workspace, kind=kind, state=state, employees=each, name=name, by=operator())
         if as_json:
-            print_json(_shown(link, services, workspace))
+            print_json(link)
         else:
             say(link.url)
         app = services.settings.workspace(workspace).wecom
@@ -62,16 +60,7 @@ def _list(
     """List those that genjin has created, oldest first."""
 
     async def show(services: Services) -> None:
-        async def read_page(limit: int, after: str | None) -> JsonObject:
-            page = await list_links(services, workspace, state=state, limit=limit, after=after)
-            return {"items": [_shown(link, services, workspace) for link in page.items], "next": page.next}
-
+        read_page = partial(list_links, services, workspace, state=state)
         await print_listing(read_page, ("state", "kind", "name", "employees", "url"), limit=limit, as_json=as_json)
 
     run_with_services(show)
-
-
-def _shown(link: Link, services: Services, workspace: str) -> JsonObject:
-    shown = asdict(link)
-    shown["createdAt"] = format_time(shown.pop("created_at"), services.settings.workspace(workspace).zone)
-    return shown

@@ -23,12 +23,12 @@ def command(
     if as_json:
         print_json(counts)
     elif dry_run:
-        say(f"{counted(counts['remaining'], 'value')} to reseal.")
+        say(f"{counted(counts.remaining, 'value')} to reseal.")
     else:
-        say(f"Resealed {counted(counts['resealed'], 'value')}.")
-    if counts["unreadable"]:
-        raise Conflict(f"no key opens {counted(counts['unreadable'], 'value')}: add theirs to previous_secret_keys")
-    if counts["remaining"] and not dry_run:
+        say(f"Resealed {counted(counts.resealed, 'value')}.")
+    if counts.unreadable:
+        raise Conflict(f"no key opens {counted(counts.unreadable, 'value')}: add theirs to previous_secret_keys")
+    if counts.remaining and not dry_run:
         raise Conflict("a process is still sealing with an old key: give each the new secret_key, and run this again")
-    if not as_json and not counts["remaining"]:
+    if not as_json and not counts.remaining:
         say("Nothing stored needs previous_secret_keys. API tokens minted under those keys stop working without them.")

@@ -26,7 +26,7 @@ def command(
     result = run_with_services(lambda services: rollback(services, workspace, flow, version, by=operator()))
     if as_json:
         print_json(result)
-    elif result["version"] == result["was"]:
-        say(f"{flow} is at version {result['version']} already.")
+    elif result.version == result.was:
+        say(f"{flow} is at version {result.version} already.")
     else:
-        say(f"{flow} now starts on version {result['version']}. Instances on version {result['was']} stay on it.")
+        say(f"{flow} now starts on version {result.version}. Instances on version {result.was} stay on it.")

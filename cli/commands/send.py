@@ -32,8 +32,8 @@ def command(
     )
     if as_json:
         print_json(result)
-    elif result["stored"]:
-        say(f"Stored {kind} as {result['ids'][0]}.")
+    elif result.stored:
+        say(f"Stored {kind} as {result.ids[0]}.")
     else:
         say(f"Dropped: an event with the id {event_id} was stored before.")
 

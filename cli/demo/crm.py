@@ -34,9 +34,9 @@ async def play_crm(stage: Stage) -> None:
         say(f"  {to_text(message)}")
         await stage.services.get(Publisher).publish(Outgoing(queue=settings.queue, id=_JOB, body=to_bytes(message)))
         ended = await stage.until(instance_id(DEFAULT_WORKSPACE, "requestUrl", _JOB))
-    say(f"\n$ genjin show {ended['id']}")
+    say(f"\n$ genjin show {ended.id}")
     print_instance(ended)
-    expect("the job's status", ended["status"], "completed")
+    expect("the job's status", ended.status, "completed")
     expect("the calls to the webhook, and their idempotency keys", (len(keys), len(set(keys))), (2, 1))
     async with await connect(broker_url(settings), "demo") as connection, connection.channel() as channel:
         delivery = await (await channel.declare_queue(_RESULTS, durable=True)).get(no_ack=True, fail=False)

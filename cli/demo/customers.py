@@ -6,9 +6,9 @@ from cli.demo.project import FLOW
 from cli.demo.stage import Stage, expect
 from cli.instance_view import print_instance
 from cli.output import print_table, say
+from engine.reports.instances import InstanceDetail
 from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.identity import instance_id
-from genjin.jsondata import JsonObject
 
 _EMPLOYEE = "li"
 # How each should end, and how many messages they should have by then.
@@ -20,25 +20,25 @@ async def play_customers(stage: Stage) -> None:
     ended = dict(zip(_PLOT, await asyncio.gather(*(_play(stage, customer) for customer in _PLOT)), strict=True))
     received = {customer: await stage.wecom("received", to=customer) for customer in _PLOT}
     rows = [
-        (customer, shown["status"], shown["reason"], " | ".join(message["text"] for message in received[customer]))
+        (customer, shown.status, shown.reason, " | ".join(message["text"] for message in received[customer]))
         for customer, shown in ended.items()
     ]
     say()
     print_table(("CUSTOMER", "STATUS", "REASON", "RECEIVED"), rows, indent="  ")
     for customer in ("chen", "zhao"):
-        say(f"\n$ genjin show {ended[customer]['id']}")
+        say(f"\n$ genjin show {ended[customer].id}")
         print_instance(ended[customer])
     for customer, (status, messages) in _PLOT.items():
-        expect(f"{customer}'s status", ended[customer]["status"], status)
+        expect(f"{customer}'s status", ended[customer].status, status)
         expect(f"the number of messages to {customer}", len(received[customer]), messages)
 
 
-async def _play(stage: Stage, customer: str) -> JsonObject:
+async def _play(stage: Stage, customer: str) -> InstanceDetail:
     pair = {"employee": _EMPLOYEE, "customer": customer}
     instance = instance_id(DEFAULT_WORKSPACE, FLOW, _EMPLOYEE, customer)
     await stage.callback("add_customer", **pair, times=2 if customer == "chen" else 1)
-    welcomed = await stage.until(instance, lambda shown: shown["step"] == "wait")
-    expect(f"{customer}'s status after the welcome", (welcomed["status"], welcomed["reason"]), ("running", None))
+    welcomed = await stage.until(instance, lambda shown: shown.step == "wait")
+    expect(f"{customer}'s status after the welcome", (welcomed.status, welcomed.reason), ("running", None))
     match customer:
         case "chen":
             say("  chen stays silent. WeCom delivered chen's callback twice.")

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from adapters.services import Services
-from engine.reports.instances import show_instance
+from engine.reports.instances import InstanceDetail, show_instance
 from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.errors import GenjinError, NotFound
 from genjin.jsondata import JsonObject, to_text
@@ -49,7 +49,7 @@ class Stage:
         )
         expect(f"the API's answer to {kind}", answer.status_code, 202)
 
-    async def until(self, instance: str, reached: Callable[[JsonObject], bool] = lambda _: False) -> JsonObject:
+    async def until(self, instance: str, reached: Callable[[InstanceDetail], bool] = lambda _: False) -> InstanceDetail:
         """What `genjin show` gives, once the instance has reached that point or has ended."""
         state = "not started"
         with suppress(TimeoutError):
@@ -57,8 +57,8 @@ class Stage:
                 while True:
                     with suppress(NotFound):
                         shown = await show_instance(self.services, DEFAULT_WORKSPACE, instance)
-                        if shown["status"] != "running" or reached(shown):
+                        if shown.status != "running" or reached(shown):
                             return shown
-                        state = f"at {shown['step']}"
+                        state = f"at {shown.step}"
                     await asyncio.sleep(0.1)
         raise StoryFailed(f"the demo went wrong: after {PATIENCE_S} s, {instance} is still {state}")

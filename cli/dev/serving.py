@@ -12,11 +12,11 @@ from adapters.settings import SETTINGS_FILE
 from cli.dev.changes import Changes
 from cli.dev.session import DevSession
 from cli.dev.signals import StopRequest
-from cli.failures import describe_failure
 from cli.flow_files import DEFAULT_FOLDER, find_flow_files, read_flow_text
 from cli.output import note, print_fields, say
 from cli.project import operator, run_with_services
 from cli.publishing import print_published
+from engine.failures import describe_failure
 from engine.operations import versions
 from genjin.durations import SECOND
 from genjin.errors import Conflict, InvalidInput, NotFound

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from cli.report.layout import Arrow, Box, Size, lay_out
 from cli.report.markup import Html, bar, percent, tag
-from genjin.jsondata import JsonObject
+from engine.reports.stats import Funnel, StepCounts
 from genjin.language.definition import Flow
 from genjin.language.graph import Edge, Node, graph_of
 
@@ -19,7 +19,7 @@ _LABEL_LETTER, _WIDEST_LABEL = 6.8, 220
 _DETOURS = ("skip", "timeout", "error")
 
 
-def drawing(flow: Flow, funnel: JsonObject) -> Html:
+def drawing(flow: Flow, funnel: Funnel) -> Html:
     graph = graph_of(flow)
     nodes = {node.key: node for node in graph.nodes if node.kind != "void"}
     edges = [_with_count(edge, nodes, funnel) for edge in _merged(graph.edges)]
@@ -28,14 +28,14 @@ def drawing(flow: Flow, funnel: JsonObject) -> Html:
             nodes[loop.source], lines=(*nodes[loop.source].lines, f"↻ {loop.label or 'again'}")
         )
     edges = [edge for edge in edges if edge.source != edge.target]
-    steps = {step["step"]: step for step in funnel["steps"]}
+    steps = {step.step: step for step in funnel.steps}
     cards = {key: _card(node, funnel, steps) for key, node in nodes.items()}
     layout = lay_out(
         {key: size for key, (size, _) in cards.items()},
         [Arrow(edge.source, edge.target, _label_size(edge.label)) for edge in edges],
     )
     routes = list(zip(edges, layout.routes, strict=True))
-    # Solid lines go on top, where a lane is shared.
+    # Solid lines go on top, where several arrows share a path.
     routes.sort(key=lambda pair: pair[0].kind not in _DETOURS)
     arrows = [_arrow(edge, route, upwards=route[0] is layout.boxes[edge.target]) for edge, route in routes]
     return tag(
@@ -59,26 +59,26 @@ def _merged(edges: list[Edge]) -> list[Edge]:
     return [replace(edge, label=" / ".join(filter(None, texts))) for edge, texts in labels.items()]
 
 
-def _with_count(edge: Edge, nodes: dict[str, Node], funnel: JsonObject) -> Edge:
-    arms = [split["arms"] for split in funnel["splits"] if split["step"] == nodes[edge.source].step]
+def _with_count(edge: Edge, nodes: dict[str, Node], funnel: Funnel) -> Edge:
+    arms = [split.arms for split in funnel.splits if split.step == nodes[edge.source].step]
     for arm in arms[0] if arms and edge.kind == "case" else ():
-        if arm["next"] == (nodes[edge.target].step or "end"):
-            return replace(edge, label=f"{edge.label} → {arm['instances']:,}")
+        if arm.next == (nodes[edge.target].step or "end"):
+            return replace(edge, label=f"{edge.label} → {arm.instances:,}")
     return edge
 
 
-def _card(node: Node, funnel: JsonObject, steps: dict[str, JsonObject]) -> tuple[Size, Html]:
-    whole = funnel["instances"]
+def _card(node: Node, funnel: Funnel, steps: dict[str, StepCounts]) -> tuple[Size, Html]:
+    whole = funnel.instances
     if node.kind == "join":
         return (110, 26), tag("div.join", node.lines[0])
     if node.kind == "start":
-        name, count, here = "started", whole, funnel["beforeFirstStep"]
+        name, count, here = "started", whole, funnel.before_first_step
     elif node.step is None:
-        name, count, here = "completed", funnel["statuses"].get("completed", 0), {}
+        name, count, here = "completed", funnel.statuses.get("completed", 0), {}
     else:
         step = steps[node.step]
         # Those who completed are in the last card.
-        name, count, here = node.step, step["reached"], {"running": step["now"], **step["ended"], "completed": 0}
+        name, count, here = node.step, step.reached, {"running": step.now, **step.ended, "completed": 0}
     details = [part for line in node.lines[1:] for part in re.split(" (?=when )", line, maxsplit=1) if part]
     shown = chips(here)
     chip_rows = [tag("div.chips", *shown[start : start + 2]) for start in range(0, len(shown), 2)]

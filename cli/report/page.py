@@ -5,8 +5,9 @@ from importlib.resources import files
 
 from cli.report.drawing import chips, drawing
 from cli.report.markup import Html, bar, percent, tag
-from cli.report.wording import REFUSALS, describe_period, outcomes
-from genjin.jsondata import JsonObject
+from cli.report.wording import describe_period, outcomes
+from engine.reports.stats import Funnel, SplitCounts, Stats
+from engine.wording import REFUSALS
 from genjin.language.definition import Flow
 from genjin.language.graph import describe_rule
 from genjin.machine.state import STATUSES
@@ -21,21 +22,21 @@ _LEGEND = (
 )
 
 
-def page(stats: JsonObject, flows: Mapping[int, Flow]) -> str:
+def page(stats: Stats, flows: Mapping[int, Flow]) -> str:
     """`flows` has each version that `stats` counts."""
-    title = stats["title"] or stats["flow"]
+    title = stats.title or stats.flow
     style = Html(files("cli.report").joinpath("page.css").read_text(encoding="utf-8"))
-    totals = {"started": stats["started"]}
-    for funnel in stats["versions"]:
-        totals |= {status: totals.get(status, 0) + count for status, count in funnel["statuses"].items()}
-    tiles = [_tile(name, count, stats["started"]) for name, count in totals.items()]
+    totals = {"started": stats.started}
+    for funnel in stats.versions:
+        totals |= {status: totals.get(status, 0) + count for status, count in funnel.statuses.items()}
+    tiles = [_tile(name, count, stats.started) for name, count in totals.items()]
     body = tag(
         "body",
         tag("h1", title),
-        tag("p.quiet", f"{stats['flow']} · {describe_period(stats)}"),
-        tag("div.tiles", *tiles, _tile("refused", sum(stats["refused"].values()), 0)),
-        *(_version(flows[funnel["version"]], funnel, stats["liveVersion"]) for funnel in stats["versions"]),
-        _refused(stats["refused"]),
+        tag("p.quiet", f"{stats.flow} · {describe_period(stats)}"),
+        tag("div.tiles", *tiles, _tile("refused", sum(stats.refused.values()), 0)),
+        *(_version(flows[funnel.version], funnel, stats.live_version) for funnel in stats.versions),
+        _refused(stats.refused),
     )
     return "<!doctype html>" + tag(
         "html", tag("head", _HEAD, tag("title", title), tag("style", style)), body, lang="en"
@@ -47,12 +48,12 @@ def _tile(name: str, count: int, whole: int) -> Html:
     return tag(f"div.tile.{name}", tag("strong", f"{count:,}"), name + share)
 
 
-def _version(flow: Flow, funnel: JsonObject, live: int) -> Html:
+def _version(flow: Flow, funnel: Funnel, live: int) -> Html:
     heading = tag(
-        "h2", f"Version {funnel['version']}", tag("span.chip.completed", "live") if flow.version == live else None
+        "h2", f"Version {funnel.version}", tag("span.chip.completed", "live") if flow.version == live else None
     )
     tables = tag(
-        "div.tables", *_steps(funnel), *(part for s in funnel["splits"] for part in _split(s)), *_voids(flow, funnel)
+        "div.tables", *_steps(funnel), *(part for s in funnel.splits for part in _split(s)), *_voids(flow, funnel)
     )
     return tag(
         "section", heading, tag("p.quiet", _LEGEND), tag("div.sides", tag("div.scroll", drawing(flow, funnel)), tables)
@@ -72,41 +73,41 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     )
 
 
-def _steps(funnel: JsonObject) -> list[Html]:
-    whole = funnel["instances"]
+def _steps(funnel: Funnel) -> list[Html]:
+    whole = funnel.instances
     rows = [
         (
-            step["step"],
-            step["reached"],
-            bar(step["reached"], whole),
-            step["now"] or "",
-            tag("div", *chips(step["ended"])),
+            step.step,
+            step.reached,
+            bar(step.reached, whole),
+            step.now or "",
+            tag("div", *chips(step.ended)),
         )
-        for step in funnel["steps"]
+        for step in funnel.steps
     ]
     return [tag("h3", "Steps"), _table(("Step", "#Reached", "", "#Now", "Ended there"), rows)]
 
 
-def _split(split: JsonObject) -> list[Html]:
+def _split(split: SplitCounts) -> list[Html]:
     """An arm in each column, so that one outcome is compared along a row."""
-    arms = split["arms"]
+    arms = split.arms
     counts = [{(status, text): count for status, text, count in outcomes(arm)} for arm in arms]
-    rows: list[Sequence[object]] = [("instances", *(arm["instances"] for arm in arms))]
+    rows: list[Sequence[object]] = [("instances", *(arm.instances for arm in arms))]
     for outcome in sorted({key for each in counts for key in each}, key=lambda key: (STATUSES.index(key[0]), key[1])):
-        shares = [(each.get(outcome, 0), arm["instances"]) for each, arm in zip(counts, arms, strict=True)]
+        shares = [(each.get(outcome, 0), arm.instances) for each, arm in zip(counts, arms, strict=True)]
         cells = [
             tag("span", tag("span.quiet", f"{part:,} · "), tag("b", percent(part, whole))) for part, whole in shares
         ]
         rows.append((tag(f"span.chip.{outcome[0]}", outcome[1]), *cells))
-    headers = ["", *(f"#{arm['next']}" + (f" ({arm['share']})" if arm["share"] else "") for arm in arms)]
-    return [tag("h3", f"Split: {split['step']}"), _table(headers, rows)]
+    headers = ["", *(f"#{arm.next}" + (f" ({arm.share})" if arm.share else "") for arm in arms)]
+    return [tag("h3", f"Split: {split.step}"), _table(headers, rows)]
 
 
-def _voids(flow: Flow, funnel: JsonObject) -> list[Html]:
+def _voids(flow: Flow, funnel: Funnel) -> list[Html]:
     if not flow.void_rules:
         return []
     rules = "; ".join(describe_rule(rule.model_dump()) for rule in flow.void_rules)
-    rows = [(rule, count, percent(count, funnel["instances"])) for rule, count in funnel["voidedBy"].items()]
+    rows = [(rule, count, percent(count, funnel.instances)) for rule, count in funnel.voided_by.items()]
     table = [_table(("By", "#Instances", "#Of all"), rows)] if rows else []
     return [tag("h3", "Voided"), tag("p.quiet", f"At any step: {rules}."), *table]
 

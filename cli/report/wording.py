@@ -1,29 +1,20 @@
 """What the page and the terminal both say."""
 
-from genjin.jsondata import JsonObject
-
-REFUSALS = {
-    "key": "the event lacked a field of the instance's key",
-    "when": "the trigger's condition was false",
-    "error": "the trigger's condition could not be evaluated",
-    "running": "already in the flow",
-    "reenter": "had been in the flow, and may not enter again",
-    "rollout": "outside the rollout",
-    "exclusive": "in another flow of the same group",
-    "paused": "the flow was paused",
-}
+from engine.reports.stats import ArmCounts, Period
 
 
-def describe_period(stats: JsonObject) -> str:
-    def clock(name: str) -> str:
-        return str(stats[name])[:16].replace("T", " ")
+def describe_period(period: Period) -> str:
+    def to_the_minute(time: str) -> str:
+        return time[:16].replace("T", " ")
 
-    bounds = [f"{word} {clock(name)}" for name, word in (("since", "from"), ("until", "before")) if stats[name]]
-    period = f"started {' and '.join(bounds)}" if bounds else "all time"
-    return f"{period}, as of {clock('asOf')} (UTC{stats['asOf'][-6:]})"
+    limits = (("from", period.since), ("before", period.until))
+    bounds = " and ".join(f"{word} {to_the_minute(time)}" for word, time in limits if time)
+    return (
+        f"{f'started {bounds}' if bounds else 'all time'}, as of {to_the_minute(period.as_of)} (UTC{period.as_of[-6:]})"
+    )
 
 
-def outcomes(arm: JsonObject) -> list[tuple[str, str, int]]:
+def outcomes(arm: ArmCounts) -> list[tuple[str, str, int]]:
     """A status, its wording and its count. Voids go by rule, since one may be a deal won and another a friend lost."""
-    plain = [(status, status, count) for status, count in arm["statuses"].items() if status != "voided"]
-    return plain + [("voided", f"voided by {rule}", count) for rule, count in arm["voidedBy"].items()]
+    plain = [(status, status, count) for status, count in arm.statuses.items() if status != "voided"]
+    return plain + [("voided", f"voided by {rule}", count) for rule, count in arm.voided_by.items()]

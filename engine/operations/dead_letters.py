@@ -1,38 +1,48 @@
 """Listing, redriving and discarding dead letters. A listing never shows a message's bytes, which may hold secrets."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import replace
+
+from pydantic import Field
 
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.dead_letters import DeadLetter, DeadLetters
-from adapters.mongo.filters import LetterFilter
+from adapters.mongo.filters import LetterFilter, LetterKind
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.sealing import Sealer
 from adapters.services import Services
-from engine.operations.bulk import change_each, changed, describe
+from engine.operations.bulk import Changed, Obstacle, change_each, describe, up_to_now
 from engine.operations.instances import retry_record
 from engine.operations.jobs import store_message
-from genjin.errors import Conflict, InvalidInput, NotFound
-from genjin.jsondata import JsonObject, to_bytes
+from engine.results import Page, Result, Time
+from genjin.errors import InvalidInput, NotFound
+from genjin.jsondata import to_bytes
 from genjin.times import format_time
 
 _PAGE = 500
 
 
+class ListedLetter(Result):
+    id: str
+    at: Time
+    kind: LetterKind
+    type: str | None
+    instance: str | None
+    message_id: str | None
+    reason: str
+    size: int | None = Field(alias="bytes")
+    redrives: int
+
+
 async def list_dead_letters(
     services: Services, workspace: str, wanted: LetterFilter, *, limit: int = 100, after: str | None = None
-) -> JsonObject:
-    """`{items, next}`, oldest first. One that was redriven is listed again only if it fails again."""
+) -> Page[ListedLetter]:
+    """Oldest first. One that was redriven is listed again only if it fails again."""
     zone = services.settings.workspace(workspace).zone
-    letters, more = await services.get(DeadLetters).page(workspace, wanted, limit=limit, after=after)
-    items = [
-        {"id": letter.id, "at": format_time(letter.at, zone)}
-        | letter.model_dump(by_alias=True, exclude={"id", "at", "workspace", "body"})
-        for letter in letters
-    ]
-    return {"items": items, "next": more}
+    letters, following = await services.get(DeadLetters).page(workspace, wanted, limit=limit, after=after)
+    items = [ListedLetter.model_validate(dict(letter) | {"at": format_time(letter.at, zone)}) for letter in letters]
+    return Page(items=items, next=following)
 
 
 async def dead_letter_body(services: Services, workspace: str, letter_id: str, *, by: str) -> bytes:
@@ -48,13 +58,13 @@ async def dead_letter_body(services: Services, workspace: str, letter_id: str, *
     raise NotFound(f"the message of the dead letter {letter_id} is past retention")
 
 
-async def redrive(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> JsonObject:
-    """`{matched, changed, refused}`. A job goes on at the step that failed, under the same idempotency key."""
+async def redrive(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> Changed:
+    """A job goes on at the step that failed, under the same idempotency key."""
     return await _change(services, workspace, wanted, _redrive, action="redrive", by=by, dry_run=dry_run)
 
 
-async def discard(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> JsonObject:
-    """`{matched, changed, refused}`. It leaves the listing, and nothing is run."""
+async def discard(services: Services, workspace: str, wanted: LetterFilter, *, by: str, dry_run: bool) -> Changed:
+    """A discarded letter leaves the listing, and nothing is run."""
     return await _change(services, workspace, wanted, _discard, action="discard", by=by, dry_run=dry_run)
 
 
@@ -67,15 +77,15 @@ async def _change(
     action: str,
     by: str,
     dry_run: bool,
-) -> JsonObject:
+) -> Changed:
     letters = services.get(DeadLetters)
     if wanted.id is not None:
         await letters.one(workspace, wanted.id)
     # One that fails again during the change has a later time, and must not be met a second time.
-    chosen = replace(wanted, until=min(wanted.until or now_ms() + 1, now_ms() + 1))
+    chosen = up_to_now(wanted)
     count = await letters.count(workspace, chosen)
     if dry_run:
-        return changed(count, 0)
+        return Changed(matched=count)
     await services.get(Audit).add(workspace, by, action, detail=f"{count} dead letters: {describe(wanted)}")
 
     async def pages() -> AsyncIterator[list[DeadLetter]]:
@@ -88,12 +98,14 @@ async def _change(
     async def change_one(listed: DeadLetter) -> None:
         try:
             await change(services, await letters.one(workspace, listed.id), by)
-        except (InvalidInput, NotFound, Conflict) as error:
-            raise Conflict(f"{listed.id}: {error}") from None
+        except NotFound:
+            raise Obstacle("changedMeanwhile") from None
+        except InvalidInput as error:
+            raise Obstacle("unreadable", detail=str(error)) from None
 
     result = await change_each(pages(), change_one)
-    if wanted.id and result["refused"]:
-        raise Conflict(f"cannot {action} {result['refused'][0]}")
+    if wanted.id and result.refusals:
+        raise result.refusals[0].obstacle.to(action, wanted.id)
     return result
 
 
@@ -101,7 +113,7 @@ async def _redrive(services: Services, letter: DeadLetter, by: str) -> None:
     if letter.kind == "job":
         record = await services.get(Instances).get(letter.id)
         if record is None:
-            raise NotFound("its job's record is gone")
+            raise Obstacle("recordGone")
         await retry_record(services, record, by=by, in_bulk=False)
         return
     begun = now_ms()
@@ -114,4 +126,4 @@ async def _redrive(services: Services, letter: DeadLetter, by: str) -> None:
 
 async def _discard(services: Services, letter: DeadLetter, by: str) -> None:
     if not await services.get(DeadLetters).discard(letter):
-        raise Conflict("it changed meanwhile")
+        raise Obstacle("changedMeanwhile")

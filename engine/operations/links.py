@@ -1,7 +1,6 @@
 """Creates and lists the contact codes and acquisition links by which customers arrive with a `state`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from bson import ObjectId
@@ -13,7 +12,9 @@ from adapters.mongo.paging import page
 from adapters.services import Services
 from adapters.wecom.api import Api
 from adapters.wecom.links import Links, create_acquisition_link, create_contact_code
+from engine.results import Page, Result, Time
 from genjin.errors import InvalidInput, UnknownOutcome
+from genjin.times import format_time
 
 LinkKind = Literal["code", "acquisition"]
 
@@ -22,25 +23,17 @@ _NAME_CHARACTERS = _CODE_STATE_CHARACTERS = 30
 _LINK_STATE_BYTES = 64
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Link:
+class Link(Result):
     id: str
     """WeCom's own: a code's `config_id`, or an acquisition link's `link_id`."""
     kind: LinkKind
     state: str
     name: str
-    employees: tuple[str, ...]
+    employees: list[str]
     url: str
     """A code's QR image, or the address that a customer opens."""
     by: str
-    created_at: int
-
-
-@dataclass(frozen=True, slots=True)
-class LinkPage:
-    items: list[Link]
-    next: str | None
-    """To pass as `after` for the next page."""
+    created_at: Time
 
 
 async def create_link(
@@ -65,16 +58,16 @@ async def create_link(
     document = {"_id": str(ObjectId()), "format": STORED_FORMAT, "workspace": workspace, "createdAt": now_ms(), **made}
     await links.insert_one(document)
     await services.get(Audit).add(workspace, by, "create-link", detail=f"{kind} {link_id} with the state {state}")
-    return _link_of(document)
+    return _link_of(services, document)
 
 
 async def list_links(
     services: Services, workspace: str, *, state: str | None = None, limit: int = 100, after: str | None = None
-) -> LinkPage:
+) -> Page[Link]:
     """Those that genjin made, oldest first. WeCom is not asked."""
     query = {"workspace": workspace} | ({"state": state.strip()} if state else {})
     found, following = await page(services.get(Links).collection, query, None, by="createdAt", limit=limit, after=after)
-    return LinkPage([_link_of(document) for document in found], following)
+    return Page(items=[_link_of(services, document) for document in found], next=following)
 
 
 def _check(kind: LinkKind, state: str, name: str, employees: Sequence[str]) -> None:
@@ -97,6 +90,6 @@ def _require_within(count: int, most: int, what: str) -> None:
         raise InvalidInput(f"there are {count} {what}, over WeCom's limit of {most}")
 
 
-def _link_of(document: Document) -> Link:
-    same = {field: document[field] for field in ("id", "kind", "state", "name", "url", "by")}
-    return Link(**same, employees=tuple(document["employees"]), created_at=document["createdAt"])
+def _link_of(services: Services, document: Document) -> Link:
+    zone = services.settings.workspace(document["workspace"]).zone
+    return Link.model_validate(document | {"createdAt": format_time(document["createdAt"], zone)})

@@ -7,8 +7,8 @@ from pymongo import UpdateOne
 from adapters.mongo.connection import Collection, Mongo
 from adapters.sealing import Sealer, SealError
 from adapters.services import Services
+from engine.results import Result
 from genjin import limits
-from genjin.jsondata import JsonObject
 
 SEALED_FIELDS = {
     "inbox": ("private",),
@@ -23,13 +23,21 @@ _PAGE_BYTES = 8 * limits.MIB
 _MOST_PASSES = 3
 
 
-async def reseal(services: Services, *, dry_run: bool = False) -> JsonObject:
-    """`{resealed, remaining, unreadable}`: counts of values. Safe beside running processes, and safe to repeat.
+class Resealed(Result):
+    """Counts of sealed values."""
 
-    `remaining` are still under an old key at the end; `unreadable` are under a key that the settings lack.
-    """
+    resealed: int
+    remaining: int
+    """Still under an old key at the end."""
+    unreadable: int
+    """Under a key that the settings lack."""
+
+
+async def reseal(services: Services, *, dry_run: bool = False) -> Resealed:
+    """It is safe beside running processes, and safe to repeat."""
     resealed = 0
-    # A router may copy an old value from the inbox to a row behind the scan, so only a pass that finds none is proof.
+    # A router may copy an old value from the inbox to a record that the scan has passed already.
+    # So the work is done only when a whole pass finds no old value.
     for passes_left in reversed(range(1 if dry_run else _MOST_PASSES)):
         found: Counter[str] = Counter()
         for name, fields in SEALED_FIELDS.items():
@@ -37,15 +45,15 @@ async def reseal(services: Services, *, dry_run: bool = False) -> JsonObject:
         resealed += found["resealed"]
         if not found["old"]:
             break
-    return {"resealed": resealed, "remaining": found["old"], "unreadable": found["unreadable"]}
+    return Resealed(resealed=resealed, remaining=found["old"], unreadable=found["unreadable"])
 
 
 async def _scan(collection: Collection, fields: tuple[str, ...], sealer: Sealer, *, write: bool) -> Counter[str]:
     found: Counter[str] = Counter()
     page: list[UpdateOne] = []
     size = 0
-    holding = {"$or": [{field: {"$type": "binData"}} for field in fields]}
-    async for document in collection.find(holding, dict.fromkeys(fields, True), sort=[("_id", 1)]):
+    has_sealed_value = {"$or": [{field: {"$type": "binData"}} for field in fields]}
+    async for document in collection.find(has_sealed_value, dict.fromkeys(fields, True), sort=[("_id", 1)]):
         for field in fields:
             if not (sealed := document.get(field)) or sealer.is_current(sealed):
                 continue

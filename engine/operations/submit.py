@@ -6,14 +6,22 @@ from typing import Any
 from adapters.clock import now_ms
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
+from engine.results import Result
 from genjin.errors import InvalidInput
 from genjin.events import Event, Source, read_event
-from genjin.jsondata import JsonObject
 
 _RESERVED_PREFIX = "genjin."
 
 
-async def submit_events(services: Services, workspace: str, given: Any, *, source: Source) -> JsonObject:
+class Submitted(Result):
+    ids: list[str]
+    """Each event's id, in the order in which they were sent."""
+    stored: int
+    repeated: int
+    """How many were dropped because their id had been stored before."""
+
+
+async def submit_events(services: Services, workspace: str, given: Any, *, source: Source) -> Submitted:
     """Store one event or a list. If any is malformed, none is stored."""
     zone, now = services.settings.workspace(workspace).zone, now_ms()
     events: list[Event] = []
@@ -28,4 +36,4 @@ async def submit_events(services: Services, workspace: str, given: Any, *, sourc
             raise
         events.append(event)
     stored = await services.get(Inbox).store(workspace, events) if events else 0
-    return {"ids": [event.id for event in events], "stored": stored, "repeated": len(events) - stored}
+    return Submitted(ids=[event.id for event in events], stored=stored, repeated=len(events) - stored)

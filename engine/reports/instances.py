@@ -1,6 +1,9 @@
 """Instances as `list` and `show` give them. They read MongoDB alone, so they need no worker and no Temporal."""
 
+from typing import Any
 from zoneinfo import ZoneInfo
+
+from pydantic import ConfigDict, Field
 
 from adapters.mongo.catalog import LiveFlows
 from adapters.mongo.filters import InstanceFilter
@@ -8,11 +11,59 @@ from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
 from adapters.mongo.record import Record, Stage
 from adapters.services import Services
+from engine import wording
+from engine.results import Page, Result, Time, omitted_if_none, optional_time
 from genjin.errors import NotFound
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
+from genjin.machine.state import Status
 from genjin.machine.trace import describe
-from genjin.times import format_time
+
+
+class InstanceSummary(Result):
+    id: str
+    flow: str
+    version: int
+    status: Status
+    step: str | None
+    reason: str | None
+    stuck: str | None = omitted_if_none()
+    """Given only if it cannot move: its workflow is `lost`, keeps `failing`, or has ended and left it `behind`."""
+
+
+class Wait(Result):
+    step: str
+    what: str = Field(alias="for")
+    until: Time | None
+
+
+class Position(InstanceSummary):
+    """Where an entry is, and what it waits for."""
+
+    entry: int
+    customer_id: str | None
+    started_at: Time
+    ended_at: Time | None
+    step_entered_at: Time | None
+    next_timer_at: Time | None
+    waiting: list[Wait]
+    error: JsonObject | None
+
+
+class TraceLine(Result):
+    """Each kind of line adds fields of its own, from which its `text` is made."""
+
+    model_config = ConfigDict(extra="allow")
+
+    at: Time
+    kind: str
+    step: str | None
+    text: str
+
+
+class InstanceDetail(Position):
+    ctx: JsonObject
+    trace: list[TraceLine]
 
 
 def flow_with_instances(live: LiveFlows, workspace: str, name: str) -> Flow:
@@ -24,61 +75,54 @@ def flow_with_instances(live: LiveFlows, workspace: str, name: str) -> Flow:
 
 async def list_instances(
     services: Services, workspace: str, wanted: InstanceFilter, *, limit: int = 100, after: str | None = None
-) -> JsonObject:
-    """`{items, next}`: one item per entry, in order of start."""
-    records, more = await services.get(InstanceSearch).page(workspace, wanted, limit=limit, after=after)
-    return {"items": [_listed(record) for record in records], "next": more}
+) -> Page[InstanceSummary]:
+    """One item for each entry, in order of start."""
+    records, following = await services.get(InstanceSearch).page(workspace, wanted, limit=limit, after=after)
+    return Page(items=[InstanceSummary(**_summary(record)) for record in records], next=following)
 
 
-async def show_instance(services: Services, workspace: str, instance: str, entry: int | None = None) -> JsonObject:
+async def show_instance(services: Services, workspace: str, instance: str, entry: int | None = None) -> InstanceDetail:
     return await shown(services, await services.get(InstanceSearch).one(workspace, instance, entry))
 
 
-async def shown(services: Services, record: Record) -> JsonObject:
-    """Times are RFC 3339 in the instance's zone. Each trace line has a `text` that a person can read."""
+async def shown(services: Services, record: Record) -> InstanceDetail:
     zone, state = ZoneInfo(record.zone), record.state()
-    trace = [
-        line
-        | {"text": describe(line, zone)}
-        | {name: _time(line[name], zone) for name in ("at", "until") if name in line}
-        for line in await services.get(Instances).trace(record) + unseen_lines(record)
-    ]
-    return position(record) | {"ctx": state.ctx if state else {}, "trace": trace}
+    lines = await services.get(Instances).trace(record) + unsaved_lines(record)
+    trace = [TraceLine.model_validate(with_times(line, zone) | {"text": describe(line, zone)}) for line in lines]
+    return InstanceDetail(**dict(position(record)), ctx=state.ctx if state else {}, trace=trace)
 
 
-def position(record: Record) -> JsonObject:
-    """Where an entry is, and what it waits for."""
-    zone, live = ZoneInfo(record.zone), record.status == "running"
-    return _listed(record) | {
-        "entry": record.entry,
-        "customerId": record.customer,
-        "startedAt": _time(record.started_at, zone),
-        "endedAt": None if live else _time(record.ended_at, zone),
-        "stepEnteredAt": _time(record.step_entered_at, zone),
-        "nextTimerAt": _time(record.next_timer_at, zone) if live else None,
-        "waiting": [wait | {"until": _time(wait["until"], zone)} for wait in record.waiting if live],
-        "error": record.error,
-    }
+def position(record: Record) -> Position:
+    zone, is_running = ZoneInfo(record.zone), record.status == "running"
+    return Position(
+        **_summary(record),
+        entry=record.entry,
+        customer_id=record.customer,
+        started_at=optional_time(record.started_at, zone),
+        ended_at=None if is_running else optional_time(record.ended_at, zone),
+        step_entered_at=optional_time(record.step_entered_at, zone),
+        next_timer_at=optional_time(record.next_timer_at, zone) if is_running else None,
+        waiting=[Wait.model_validate(with_times(wait, zone)) for wait in record.waiting if is_running],
+        error=record.error,
+    )
 
 
-def unseen_lines(record: Record) -> list[JsonObject]:
-    """The end of the trace, where it is something that the workflow has not seen, or never will."""
-    if record.stage is Stage.STUCK and record.problem:
-        return [{"at": record.problem.since, "kind": "stuck", "step": None, "message": _reason(record)}]
+def unsaved_lines(record: Record) -> list[JsonObject]:
+    """The last line of the trace, if the workflow has not written it: the instance is stuck, or was ended for it."""
+    if record.stage is Stage.STUCK and (problem := record.problem):
+        return [{"at": problem.since, "kind": "stuck", "step": None, "message": wording.stuck(problem.detail)}]
     if record.status == "running" or not (state := record.state()) or state.status != "running":
         return []
     return [{"at": record.ended_at, "kind": "ended", "step": None, "status": record.status, "reason": record.reason}]
 
 
-def _time(value: int | None, zone: ZoneInfo) -> str | None:
-    return format_time(value, zone) if value else None
+def with_times(stored: JsonObject, zone: ZoneInfo) -> JsonObject:
+    """A stored trace line or wait, with its times as text."""
+    return stored | {name: optional_time(stored[name], zone) for name in ("at", "until") if name in stored}
 
 
-def _reason(record: Record) -> str | None:
-    return f"stuck: {record.problem.detail}" if record.stage is Stage.STUCK and record.problem else record.reason
-
-
-def _listed(record: Record) -> JsonObject:
-    return {name: getattr(record, name) for name in ("id", "flow", "version", "status", "step")} | {
-        "reason": _reason(record)
-    }
+def _summary(record: Record) -> dict[str, Any]:
+    fields = {name: getattr(record, name) for name in ("id", "flow", "version", "status", "step", "reason")}
+    if record.stage is Stage.STUCK and (problem := record.problem):
+        fields |= {"stuck": problem.kind, "reason": wording.stuck(problem.detail)}
+    return fields

@@ -122,7 +122,7 @@ async def judge(world, *, patiently=True):
     verdict.violations["sent twice"] = [f"{step} to {to}" for (to, step), ids in received.items() if len(ids) > 1]
     verdict.unknown = sum(entry["state"] == "unknown" and entry["action"] in _MESSAGES for entry in entries)
     listed = await list_instances(world.system.services, "default", InstanceFilter(unknown=True), limit=10_000)
-    refs = {row["_id"] for row in rows if row["id"] in {item["id"] for item in listed["items"]}}
+    refs = {row["_id"] for row in rows if row["id"] in {item.id for item in listed.items}}
     in_doubt = {key for key, e in ledger.items() if e["state"] == "unknown" and ref_of(e["_id"]) in refs}
     latest = {row["id"]: row for row in rows}
     for instance, expected in world.expected.items():

@@ -14,7 +14,7 @@ from tests.chaos.world import call, text, wait
 
 async def listed_as_unknown(world):
     listed = await list_instances(world.system.services, "default", InstanceFilter(unknown=True))
-    return [item["id"].rpartition(":")[2] for item in listed["items"]]
+    return [item.id.rpartition(":")[2] for item in listed.items]
 
 
 async def unrouted_void(world, sizes):

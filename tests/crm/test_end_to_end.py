@@ -54,7 +54,7 @@ class Producer:
         return report["result"]
 
     async def dead_letters(self, workspace=WS, **fields):
-        letters = (await list_dead_letters(self.system.services, workspace, LetterFilter()))["items"]
+        letters = (await list_dead_letters(self.system.services, workspace, LetterFilter())).to_json()["items"]
         return [letter for letter in letters if fields.items() <= letter.items()]
 
     async def redrive(self, letter):

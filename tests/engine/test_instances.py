@@ -15,7 +15,7 @@ async def refusals(system, flow):
 
 
 async def entries(system, flow):
-    return (await list_instances(system.services, "default", InstanceFilter(flow=flow), limit=1000))["items"]
+    return (await list_instances(system.services, "default", InstanceFilter(flow=flow), limit=1000)).to_json()["items"]
 
 
 async def test_an_instance_acts_sleeps_and_acts_again(system, hook):
@@ -111,7 +111,7 @@ async def test_retry_goes_on_at_the_failed_step_unless_a_void_came_since(system,
         assert (await system.ended(f"default:mended:{customer}"))["status"] == "failed"
     await system.send_all([stop("mended", "c2")])
     done = await operations.retry(system.services, "default", InstanceFilter(flow="mended"), by="t", dry_run=False)
-    assert done == {"matched": 2, "changed": 2, "refused": []}
+    assert done.to_json() == {"matched": 2, "changed": 2, "refused": []}
     await system.until("default:mended:c1", status="completed")
     await system.until("default:mended:c2", status="voided")
     assert (pinged(hook, "mended"), pinged(hook, "mended", "c2")) == (

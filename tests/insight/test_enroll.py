@@ -50,7 +50,7 @@ async def test_nobody_is_enrolled_twice_whatever_happens_to_the_file(system, hoo
 
     await api("POST", "flows/spring/enrolments", content=rows("spring", "e2"), campaign="autumn")
     await system.until("default:spring:e2", entry=2, status="completed")
-    audit = (await versions.list_audit(system.services, "default", flow="spring"))["items"]
+    audit = (await api("GET", "audit", flow="spring"))["items"]
     assert (audit[0]["by"], audit[0]["action"]) == ("api:tester", "enroll") and "autumn" in audit[0]["detail"]
 
 

@@ -8,7 +8,7 @@ from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.indexes import make_indexes
 from adapters.mongo.instances import Instances
 from adapters.services import Services
-from engine.operations.versions import list_flows
+from engine.reports.flows import list_flows
 from engine.reports.instances import list_instances, show_instance
 from engine.reports.why import why
 from tests.engine.flows import go, ping, publish, stop

@@ -74,7 +74,10 @@ async def actual_of(system, workspace):
     traces = defaultdict(list)
     async for row in system.services.get(Instances).collection.find({"workspace": workspace}, sort=[("entry", 1)]):
         traces[row["id"]].append(
-            [comparable(line) for line in (await queries.shown(system.services, Record.model_validate(row)))["trace"]]
+            [
+                comparable(line)
+                for line in (await queries.shown(system.services, Record.model_validate(row))).to_json()["trace"]
+            ]
         )
     verdicts = await system.services.get(Verdicts).collection.find({"workspace": workspace}).to_list(None)
     refusals = sorted(f"{each['flow']} did not start ({each['reason']}): {each['detail']}" for each in verdicts)

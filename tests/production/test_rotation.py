@@ -80,17 +80,17 @@ async def test_after_a_reseal_everything_goes_on_without_the_old_key(stack, hook
             lost = await reseal(dropped_too_soon)
         async with with_keys(system, NEW_KEY, old_key) as both:
             counted = await reseal(both, dry_run=True)
-        assert (lost["resealed"], counted["resealed"], counted["remaining"]) == (0, 0, lost["unreadable"])
+        assert (lost.resealed, counted.resealed, counted.remaining) == (0, 0, lost.unreadable)
 
         code, out, err = await system.genjin("reseal", "--json")
-        assert (code, json.loads(out)) == (0, {"resealed": lost["unreadable"], "remaining": 0, "unreadable": 0}), err
+        assert (code, json.loads(out)) == (0, {"resealed": lost.unreadable, "remaining": 0, "unreadable": 0}), err
         assert await sealed_places(system) == set()
 
         async with with_keys(system, NEW_KEY) as services:
             await system.start(*system.workers)
             await sandbox.remove_customer("li", "c1")
             await redrive(services, "default", LetterFilter(kind="job"), by="tester", dry_run=False)
-            [letter] = (await list_dead_letters(services, "default", LetterFilter(kind="message")))["items"]
+            [letter] = (await list_dead_letters(services, "default", LetterFilter(kind="message"))).to_json()["items"]
             assert await dead_letter_body(services, "default", letter["id"], by="tester") == b"not JSON"
         assert (await system.ended("default:rotated:c1"))["status"] == "voided"
         assert [task["status"] for task in sandbox.tasks("c1")] == ["cancelled", "cancelled"]

@@ -119,7 +119,7 @@ async def test_no_planted_secret_can_be_read_anywhere(system, hook, sandbox, col
     shown = {instance: await system.ended(instance, timeout=60) for instance in instances}
 
     async def letters():
-        found = (await list_dead_letters(system.services, "default", LetterFilter()))["items"]
+        found = (await list_dead_letters(system.services, "default", LetterFilter())).to_json()["items"]
         return sum(str(letter["messageId"]).startswith("malformed") for letter in found) == len(MALFORMED) and found
 
     client, database = await system.temporal(), system.services.get(Mongo).database

@@ -106,7 +106,7 @@ class Shop:
         await self.system.enqueue({"type": "requestUri", "data": data})
 
         async def both_listed():
-            return len((await list_dead_letters(self.system.services, self.name, LetterFilter()))["items"]) == 2
+            return len((await list_dead_letters(self.system.services, self.name, LetterFilter())).items) == 2
 
         await eventually(both_listed)
         await self.system.ended(job := f"{self.name}:requestUrl:j1")

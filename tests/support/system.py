@@ -158,7 +158,7 @@ class System:
         return {"Authorization": f"Bearer {token}"}
 
     async def publish(self, texts, workspace="default"):
-        return await versions.publish(self.services, workspace, texts, by="tester")
+        return [each.to_json() for each in await versions.publish(self.services, workspace, texts, by="tester")]
 
     async def send(self, type, data, *, workspace="default", **fields):
         await self.send_all([{"type": type, "data": data, **fields}], workspace=workspace)
@@ -193,7 +193,7 @@ class System:
     async def show(self, instance, entry=None):
         """None until it exists."""
         try:
-            return await queries.show_instance(self.services, instance.partition(":")[0], instance, entry)
+            return (await queries.show_instance(self.services, instance.partition(":")[0], instance, entry)).to_json()
         except NotFound:
             return None
 
@@ -216,7 +216,7 @@ class System:
         async def closed():
             assert await self.show(instance), f"{instance} has not started"
             record = await self.record(instance)
-            shown = await queries.shown(self.services, record)
+            shown = (await queries.shown(self.services, record)).to_json()
             assert not record.open, shown
             return shown
 
