@@ -20,15 +20,13 @@ Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
 
 class Result(BaseModel):
-    """In JSON, a field's name is in camelCase."""
+    """In JSON, a field's name is in camelCase.
+
+    Describe a field with `Field(description=...)`. Having pydantic read docstrings would slow every command's start.
+    """
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        serialize_by_alias=True,
-        use_attribute_docstrings=True,
-        frozen=True,
-        defer_build=True,
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True, defer_build=True
     )
 
     def to_json(self) -> JsonObject:
@@ -36,16 +34,13 @@ class Result(BaseModel):
 
 
 class Page(Result, Generic[ItemT]):
-    # `Page[X]` is a class with no source code, and pydantic's search for its docstrings can raise.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     items: list[ItemT]
     next: str | None = Field(description="Pass it as `after` for the next page. It is null on the last page.")
 
 
-def omitted_if_none() -> Any:
+def omitted_if_none(description: str) -> Any:
     """A field that is left out of the JSON while it has no value."""
-    return Field(default=None, exclude_if=lambda value: value is None)
+    return Field(default=None, exclude_if=lambda value: value is None, description=description)
 
 
 def optional_time(milliseconds: int | None, zone: ZoneInfo) -> Time | None:

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from pydantic import Field, computed_field
 
-from adapters.background import for_each
 from adapters.clock import now_ms
 from adapters.mongo.dead_letters import DeadLetter
 from adapters.mongo.filters import Filter
@@ -72,6 +71,8 @@ def describe(wanted: Filter) -> str:
 
 async def change_each(pages: AsyncIterator[list[ItemT]], change: Callable[[ItemT], Awaitable[None]]) -> Changed:
     """An obstacle to one does not stop the others."""
+    from adapters.background import for_each  # Slow to import, and a cancel does not need it.
+
     matched = changed = 0
     refusals: list[Refusal] = []
 

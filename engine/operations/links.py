@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from bson import ObjectId
+from pydantic import Field
 
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
@@ -24,14 +25,12 @@ _LINK_STATE_BYTES = 64
 
 
 class Link(Result):
-    id: str
-    """WeCom's own: a code's `config_id`, or an acquisition link's `link_id`."""
+    id: str = Field(description="WeCom's own: a code's `config_id`, or an acquisition link's `link_id`.")
     kind: LinkKind
     state: str
     name: str
     employees: list[str]
-    url: str
-    """A code's QR image, or the address that a customer opens."""
+    url: str = Field(description="A code's QR image, or the address that a customer opens.")
     by: str
     created_at: Time
 

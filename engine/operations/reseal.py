@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from pydantic import Field
 from pymongo import UpdateOne
 
 from adapters.mongo.connection import Collection, Mongo
@@ -27,10 +28,8 @@ class Resealed(Result):
     """Counts of sealed values."""
 
     resealed: int
-    remaining: int
-    """Still under an old key at the end."""
-    unreadable: int
-    """Under a key that the settings lack."""
+    remaining: int = Field(description="Still under an old key at the end.")
+    unreadable: int = Field(description="Under a key that the settings lack.")
 
 
 async def reseal(services: Services, *, dry_run: bool = False) -> Resealed:

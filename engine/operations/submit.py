@@ -3,6 +3,8 @@
 import uuid
 from typing import Any
 
+from pydantic import Field
+
 from adapters.clock import now_ms
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
@@ -14,11 +16,9 @@ _RESERVED_PREFIX = "genjin."
 
 
 class Submitted(Result):
-    ids: list[str]
-    """Each event's id, in the order in which they were sent."""
+    ids: list[str] = Field(description="Each event's id, in the order in which they were sent.")
     stored: int
-    repeated: int
-    """How many were dropped because their id had been stored before."""
+    repeated: int = Field(description="How many were dropped because their id had been stored before.")
 
 
 async def submit_events(services: Services, workspace: str, given: Any, *, source: Source) -> Submitted:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from pydantic import Field
+
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.instances import Instances
@@ -24,10 +26,8 @@ class Published(Result):
     flow: str
     version: int
     changed: bool
-    listens: list[str]
-    """The event types that start it or reach its instances."""
-    warnings: list[str]
-    """One for each of those types that no configured source raises."""
+    listens: list[str] = Field(description="The event types that start it or reach its instances.")
+    warnings: list[str] = Field(description="One for each of those types that no configured source raises.")
 
 
 class RolledBack(Result):
@@ -37,8 +37,7 @@ class RolledBack(Result):
 
 
 class Paused(Result):
-    flow: str | None
-    """Null for the whole workspace."""
+    flow: str | None = Field(description="Null for the whole workspace.")
     paused: bool
 
 

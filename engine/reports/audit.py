@@ -1,5 +1,7 @@
 """Who changed what, and when."""
 
+from pydantic import Field
+
 from adapters.mongo.audit import Audit
 from adapters.mongo.filters import AuditFilter
 from adapters.services import Services
@@ -9,8 +11,7 @@ from genjin.times import format_time
 
 class AuditLine(Result):
     at: Time
-    by: str
-    """`api:` and a token's subject, or `cli:` and a user's name."""
+    by: str = Field(description="`api:` and a token's subject, or `cli:` and a user's name.")
     action: str
     flow: str | None
     detail: str

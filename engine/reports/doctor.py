@@ -12,7 +12,7 @@ from pydantic import Field, computed_field
 from adapters.clock import timeout
 from adapters.crm import diagnosis as crm_diagnosis
 from adapters.mongo.catalog import Catalog
-from adapters.sealing import Sealer
+from adapters.sealing import secret_keys
 from adapters.services import Services
 from adapters.wecom import diagnosis as wecom_diagnosis
 from engine.failures import describe_failure
@@ -73,7 +73,7 @@ async def _run(subject: str, probe: Awaitable[str], workspace: str | None = None
 
 
 async def _secret_key(services: Services) -> str:
-    services.get(Sealer).seal(b"")
+    secret_keys(services.settings)
     return "set"
 
 

@@ -21,8 +21,7 @@ from genjin.times import format_time, to_ms
 class FlowSummary(Result):
     flow: str
     title: str | None
-    version: int
-    """The live one."""
+    version: int = Field(description="The live one.")
     trigger: list[str]
     paused: bool
     running: int
@@ -54,13 +53,10 @@ class Difference(Result):
 
 class Diff(Result):
     flow: str
-    old: int | None = Field(alias="from")
-    """Null for a flow that is not published yet."""
-    new: int | None = Field(alias="to")
-    """Null for a draft."""
+    old: int | None = Field(alias="from", description="Null for a flow that is not published yet.")
+    new: int | None = Field(alias="to", description="Null for a draft.")
     changes: list[Difference]
-    versions: list[VersionInUse]
-    """Those that still have running instances."""
+    versions: list[VersionInUse] = Field(description="Those that still have running instances.")
 
 
 async def live_flow(services: Services, workspace: str, name: str) -> Flow:

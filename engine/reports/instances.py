@@ -27,8 +27,9 @@ class InstanceSummary(Result):
     status: Status
     step: str | None
     reason: str | None
-    stuck: str | None = omitted_if_none()
-    """Given only if it cannot move: its workflow is `lost`, keeps `failing`, or has ended and left it `behind`."""
+    stuck: str | None = omitted_if_none(
+        "Given only if it cannot move: its workflow is `lost`, keeps `failing`, or has ended and left it `behind`."
+    )
 
 
 class Wait(Result):

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from pydantic import Field
+
 from adapters.clock import now_ms
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.filters import Filter, InstanceFilter, StatsFilter
@@ -33,8 +35,7 @@ class Cohort(Result):
 
 class StepCounts(Result):
     step: str
-    kind: str | None
-    """Null for a step of a called flow."""
+    kind: str | None = Field(description="Null for a step of a called flow.")
     reached: int
     now: int
     ended: dict[str, int]
@@ -68,8 +69,7 @@ class Stats(Period):
     title: str | None
     live_version: int
     started: int
-    refused: dict[str, int]
-    """Triggers that started nothing, by reason, whatever the version."""
+    refused: dict[str, int] = Field(description="Triggers that started nothing, by reason, whatever the version.")
     versions: list[Funnel]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.dead_letters import DeadLetters
@@ -45,17 +45,15 @@ class Received(Result):
     step: None = None
     id: str
     type: str
-    time: Time
-    """When it happened."""
-    came_late: bool
-    """True if it was stored over a minute after it happened."""
+    time: Time = Field(description="When it happened.")
+    came_late: bool = Field(description="True if it was stored over a minute after it happened.")
     source: str
     data: JsonObject
-    enrolled_in: str | None = omitted_if_none()
-    """The flow, if the event is a row of an enrolled list."""
+    enrolled_in: str | None = omitted_if_none("The flow, if the event is a row of an enrolled list.")
     routing: Routing
-    too_early_for: list[str]
-    """The instances that listen for it, and passed it over because it happened before their trigger."""
+    too_early_for: list[str] = Field(
+        description="The instances that listen for it, and passed it over because it happened before their trigger."
+    )
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -74,8 +72,7 @@ class NotStarted(Result):
     event_id: str
     reason: str
     detail: str
-    values: JsonObject
-    """What the trigger's condition read."""
+    values: JsonObject = Field(description="What the trigger's condition read.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -95,12 +92,12 @@ TimelineLine = Received | NotStarted | Traced
 
 class Story(Result):
     customer_id: str
-    found: bool
-    """False if nothing is known about this id."""
+    found: bool = Field(description="False if nothing is known about this id.")
     timeline: list[TimelineLine]
     instances: list[Position]
-    omitted: list[str]
-    """The kinds of item of which there are earlier ones than `limit` let through."""
+    omitted: list[str] = Field(
+        description="The kinds of item of which there are earlier ones than `limit` let through."
+    )
 
 
 async def why(services: Services, workspace: str, customer: str, *, limit: int = DEFAULT_LIMIT) -> Story:

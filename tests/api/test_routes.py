@@ -9,7 +9,9 @@ import jwt
 import pytest
 
 from adapters.api_tokens import ApiTokens, Right
+from adapters.mongo.filters import InstanceFilter, LetterFilter
 from genjin import limits
+from tests.cli.running import genjin
 from tests.support.operated import WAITING, WITH_WECOM, deployment
 from tests.support.waiting import eventually
 
@@ -88,6 +90,16 @@ async def test_every_route_documents_its_token_and_its_answer(operations):
         [answer] = (answer for status, answer in operation["responses"].items() if status.startswith("2"))
         assert operation["security"], name
         assert all(content["schema"] for content in answer["content"].values()), name
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "kind"),
+    [("/instances", ["list"], InstanceFilter), ("/dead-letters", ["dead-letters", "list"], LetterFilter)],
+)
+async def test_a_command_and_its_route_offer_every_filter(operations, path, command, kind):
+    names = {criterion.name for criterion in kind.criteria()}
+    assert {"since", "until"} < names < {parameter["name"] for parameter in operations["GET", path]["parameters"]}
+    assert names < set(re.findall(r"--([a-z]+)", genjin(*command, "--help").out))
 
 
 async def test_another_workspace_can_neither_see_nor_change_anything(shop, api, open_shop):

@@ -7,7 +7,12 @@ import sys
 
 import pytest
 
+from adapters.mongo import transitions
+from adapters.mongo.filters import InstanceFilter
+from adapters.mongo.instances import Instances
+from adapters.mongo.record import Problem
 from cli.project import operator
+from engine.operations.instances import retry
 from tests.cli.running import genjin
 from tests.support.operated import WAITING, WITH_WECOM, deployment
 from tests.support.waiting import eventually
@@ -151,6 +156,26 @@ async def test_failed_instances_are_retried_singly_and_by_filter(shop, run):
     for instance in (first, second):
         await shop.system.until(instance, status="completed")
     assert "it is completed" in (await run("retry", first, status=1)).err
+
+
+async def test_a_refusal_has_a_code_and_values_beside_its_sentence(shop, run):
+    first, second = await shop.failed("c1", "c2")
+    await shop.about_to_call("c1")
+    result = await retry(shop.system.services, shop.name, InstanceFilter(flow="order"), by="t", dry_run=False)
+    assert [(each.id, each.code, each.values) for each in result.refusals] == [(first, "enteredAgain", {})]
+    assert result.to_json() == {"matched": 2, "changed": 1, "refused": [f"{first}: it has entered again since"]}
+    await shop.system.until(second, status="completed")
+    assert f"cannot cancel {second}: it has already ended as completed" in (await run("cancel", second, status=1)).err
+
+
+async def test_an_instance_whose_workflow_is_lost_is_listed_as_stuck_and_retried(shop, run):
+    lost, _ = await shop.waiting("c1", "c2")
+    ref, problem = (await shop.system.record(lost)).ref, Problem(kind="lost", since=1, detail="it has no workflow")
+    await shop.system.services.get(Instances).apply(ref, transitions.get_stuck(problem))
+    [listed] = (await run("list", "--stuck", "--json")).json
+    assert (listed["id"], listed["stuck"], listed["reason"]) == (lost, "lost", "stuck: it has no workflow")
+    assert (await run("retry", "--stuck", "--yes", "--json")).json == {"matched": 1, "changed": 1, "refused": []}
+    assert (await run("list", "--stuck", "--json")).json == []
 
 
 async def test_dead_letters_are_listed_without_secrets_then_redriven_or_discarded(shop, run):
