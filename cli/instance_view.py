@@ -1,7 +1,10 @@
 """One instance, for a person to read."""
 
+from collections.abc import Sequence
+
 from cli.output import print_fields, print_table, say
 from engine.reports.instances import InstanceDetail
+from engine.reports.messages import ListedMessage
 from engine.results import to_the_second
 
 
@@ -25,3 +28,21 @@ def print_instance(shown: InstanceDetail) -> None:
         say()
         rows = [(to_the_second(line.at), line.step or "", line.text) for line in shown.trace]
         print_table(("TIME", "STEP", "WHAT HAPPENED"), rows, indent="  ")
+    print_messages(shown.messages, indent="  ")
+
+
+def print_messages(messages: Sequence[ListedMessage], *, with_flow: bool = False, indent: str = "") -> None:
+    rows = [
+        (
+            to_the_second(message.due_at),
+            to_the_second(message.sent_at),
+            f"{message.flow} {message.step}" if with_flow else message.step,
+            message.employee_id,
+            f"{message.status}: {message.explanation}",
+            message.text,
+        )
+        for message in messages
+    ]
+    if rows:
+        say()
+        print_table(("DUE", "SENT", "STEP", "EMPLOYEE", "STATUS", "MESSAGE"), rows, indent=indent)

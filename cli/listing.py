@@ -34,13 +34,17 @@ async def print_listing(
         print_json(items)
     elif items:
         rows = [[_cell(item, name) for name in columns] for item in items]
-        print_table([name.upper() for name in columns], rows)
+        print_table([_heading(name) for name in columns], rows)
     else:
         note("None found.")
     if after:
         note(f"There are more than these {len(items)}: add a filter, or raise --limit.")
 
 
+def _heading(field: str) -> str:
+    return field.removesuffix("_id").removesuffix("_at").upper()
+
+
 def _cell(item: Result, field: str) -> object:
     value = getattr(item, field)
-    return to_the_second(value) if field == "at" else value
+    return to_the_second(value) if field == "at" or field.endswith("_at") else value

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from engine.results import to_the_second
 from genjin.jsondata import JsonObject, to_text
+from genjin.machine.messages import REASONS
 from genjin.machine.trace import describe
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ _ROUTING = {
     "deadLetter": "routing failed: see `genjin dead-letters list`",
     "unused": "no flow has acted on it",
 }
+
+
+def message_reason(reason: str, detail: str | None) -> str:
+    return REASONS.get(reason) or detail or reason
 
 
 def stuck(detail: str) -> str:

@@ -11,6 +11,7 @@ from types import NoneType
 from typing import Any, Literal, Self, get_args
 
 from genjin.errors import InvalidInput
+from genjin.machine.messages import MessageStatus
 from genjin.machine.state import Status
 
 LetterKind = Literal["message", "job", "event"]
@@ -96,6 +97,19 @@ class InstanceFilter(Filter):
     jobs: bool = _criterion("CRM jobs instead of flow instances.", default=False)
     unknown: bool = _criterion("Only those with a message that may or may not have gone out.", default=False)
     stuck: bool = _criterion("Only those that cannot move until somebody acts.", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageFilter(Filter):
+    """`since` and `until` bound when a message fell due."""
+
+    flow: str | None = _criterion("Only this flow's.", "NAME")
+    version: int | None = _criterion("Only this version's.", "N")
+    status: MessageStatus | None = _criterion("Only those with this status.", "NAME")
+    reason: str | None = _criterion("Only those with this reason, such as not_a_contact.", "CODE")
+    step: str | None = _criterion("Only this step's.", "ID")
+    customer: str | None = _criterion("Only this customer's.", "ID")
+    employee: str | None = _criterion("Only this employee's, in any letter case.", "ID")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.paging import between, equal, page
 from adapters.mongo.record import Record
+from adapters.mongo.stored import Stored
 from adapters.mongo.transitions import Transition
 from adapters.services import Service, Services
 from genjin.errors import NotFound
@@ -37,6 +38,17 @@ class Path:
     splits: list[tuple[str, str]]
     waiting: list[str]
     voided_by: str | None
+
+
+class FailureGroup(Stored):
+    """Instances that failed or expired at one step, for one cause."""
+
+    version: int
+    step: str | None = None
+    status: Status
+    code: str | None = None
+    reason: str | None = None
+    count: int
 
 
 class InstanceSearch(Service):
@@ -111,6 +123,16 @@ class InstanceSearch(Service):
             )
             for group in await aggregate(self._collection, pipeline)
         ]
+
+    async def failures(self, workspace: str, wanted: InstanceFilter) -> list[FailureGroup]:
+        """An error's message may name a customer, so errors are grouped by code, each with one message as a sample."""
+        alike = {name: f"${name}" for name in ("version", "step", "status")} | {"code": "$error.code"}
+        cause = {"cause": {"$ifNull": ["$error.code", "$reason"]}}
+        pipeline = [
+            {"$match": await self._query(workspace, wanted, ["failed", "expired"])},
+            {"$group": {"_id": alike | cause, "count": {"$sum": 1}, "reason": {"$min": "$reason"}}},
+        ]
+        return [FailureGroup.model_validate(each | each["_id"]) for each in await aggregate(self._collection, pipeline)]
 
     async def running_by_version(self, workspace: str, flow: str | None = None) -> dict[str, dict[int, int]]:
         running = equal(workspace=workspace, kind="flow", status="running", flow=flow)

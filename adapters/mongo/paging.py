@@ -28,12 +28,17 @@ async def page(
 ) -> tuple[list[Document], str | None]:
     """Documents in the order of the time `by`, and what to pass as `after` for the next page, if there is one."""
     beyond, direction = ("$lt", -1) if newest_first else ("$gt", 1)
+    queries = [query]
     if after:
         time, _, last = after.partition("_")
         if not (time.isascii() and time.isdecimal() and len(time) < 16 and last):
             raise InvalidInput("`after` is not one that an earlier page gave")
-        rest = [{by: {beyond: int(time)}}, {"_id": {beyond: last}}]
-        query = {"$and": [query, {by: {f"{beyond}e": int(time)}}, {"$or": rest}]}
+        # Thousands can share one time, as in a batch. Asked for both parts at once, MongoDB would read them all.
+        same_time, other_times = {by: int(time), "_id": {beyond: last}}, {by: {beyond: int(time)}}
+        queries = [{"$and": [query, part]} for part in (same_time, other_times)]
     order = [(by, direction), ("_id", direction)]
-    found = await collection.find(query, projection, sort=order, limit=limit + 1).to_list(None)
+    found: list[Document] = []
+    for each in queries:
+        if len(found) <= limit:
+            found += await collection.find(each, projection, sort=order, limit=limit + 1 - len(found)).to_list(None)
     return found[:limit], f"{found[limit - 1][by]}_{found[limit - 1]['_id']}" if len(found) > limit else None

@@ -1,4 +1,4 @@
-"""Show one instance: its step, context, next timer and trace."""
+"""Show one instance: its step, context, next timer, trace and messages."""
 
 from typing import Annotated
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from cli.instance_view import print_messages
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import one_line, print_json, print_table, say
 from cli.project import run_with_services
@@ -16,9 +17,7 @@ def command(
     customer: Annotated[str, typer.Argument(metavar="CUSTOMER", help="The customerId that their events carry.")],
     limit: Annotated[
         int,
-        typer.Option(
-            min=1, max=HIGHEST_LIMIT, metavar="N", help="The latest this many events, refusals and instances."
-        ),
+        typer.Option(min=1, max=HIGHEST_LIMIT, metavar="N", help="The latest this many of each kind of item."),
     ] = DEFAULT_LIMIT,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: Json = False,
@@ -46,6 +45,7 @@ def _print(story: Story) -> None:
             (to_the_second(i.at), names.get(i.instance or "", i.flow or ""), i.step or "", i.text) for i in timeline
         ]
         print_table(("TIME", "FLOW", "STEP", "WHAT HAPPENED"), rows)
+    print_messages(story.messages, with_flow=True)
     if instances:
         say()
         print_table(("INSTANCE", "NOW"), [(instance.id, _now(instance)) for instance in instances])

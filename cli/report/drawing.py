@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from cli.report.layout import Arrow, Box, Size, lay_out
 from cli.report.markup import Html, bar, percent, tag
-from engine.reports.stats import Funnel, StepCounts
+from engine.reports.funnel import Funnel, StepCounts
 from genjin.language.definition import Flow
 from genjin.language.graph import Edge, Node, graph_of
 

@@ -6,8 +6,9 @@ from importlib.resources import files
 from cli.report.drawing import chips, drawing
 from cli.report.markup import Html, bar, percent, tag
 from cli.report.wording import describe_period, outcomes
-from engine.reports.stats import Funnel, SplitCounts, Stats
-from engine.wording import REFUSALS
+from engine.reports.funnel import Funnel, SplitCounts
+from engine.reports.stats import Stats
+from engine.wording import REFUSALS, message_reason
 from genjin.language.definition import Flow
 from genjin.language.graph import describe_rule
 from genjin.machine.state import STATUSES
@@ -52,9 +53,8 @@ def _version(flow: Flow, funnel: Funnel, live: int) -> Html:
     heading = tag(
         "h2", f"Version {funnel.version}", tag("span.chip.completed", "live") if flow.version == live else None
     )
-    tables = tag(
-        "div.tables", *_steps(funnel), *(part for s in funnel.splits for part in _split(s)), *_voids(flow, funnel)
-    )
+    splits = [part for split in funnel.splits for part in _split(split)]
+    tables = tag("div.tables", *_steps(funnel), *_messages(funnel), *_failures(funnel), *splits, *_voids(flow, funnel))
     return tag(
         "section", heading, tag("p.quiet", _LEGEND), tag("div.sides", tag("div.scroll", drawing(flow, funnel)), tables)
     )
@@ -86,6 +86,24 @@ def _steps(funnel: Funnel) -> list[Html]:
         for step in funnel.steps
     ]
     return [tag("h3", "Steps"), _table(("Step", "#Reached", "", "#Now", "Ended there"), rows)]
+
+
+def _messages(funnel: Funnel) -> list[Html]:
+    """The page is made to be passed on, so it shows an error's code and not its words, which may name a customer."""
+    rows = [
+        (step.step, tag(f"span.chip.{each.status}", each.status), each.count, message_reason(each.reason, None))
+        for step in funnel.steps
+        for each in step.message_reasons
+    ]
+    return [tag("h3", "Messages"), _table(("Step", "Status", "#Messages", "Reason"), rows)] if rows else []
+
+
+def _failures(funnel: Funnel) -> list[Html]:
+    rows = [
+        (each.step, tag(f"span.chip.{each.status}", each.status), each.count, each.code or each.reason)
+        for each in funnel.failures
+    ]
+    return [tag("h3", "Failed and expired"), _table(("Step", "Status", "#Instances", "Reason"), rows)] if rows else []
 
 
 def _split(split: SplitCounts) -> list[Html]:

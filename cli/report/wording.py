@@ -1,16 +1,17 @@
 """What the page and the terminal both say."""
 
-from engine.reports.stats import ArmCounts, Period
+from engine.reports.funnel import ArmCounts
+from engine.reports.stats import Period
 
 
-def describe_period(period: Period) -> str:
+def describe_period(period: Period, verb: str = "started") -> str:
     def to_the_minute(time: str) -> str:
         return time[:16].replace("T", " ")
 
     limits = (("from", period.since), ("before", period.until))
     bounds = " and ".join(f"{word} {to_the_minute(time)}" for word, time in limits if time)
     return (
-        f"{f'started {bounds}' if bounds else 'all time'}, as of {to_the_minute(period.as_of)} (UTC{period.as_of[-6:]})"
+        f"{f'{verb} {bounds}' if bounds else 'all time'}, as of {to_the_minute(period.as_of)} (UTC{period.as_of[-6:]})"
     )
 
 

@@ -9,9 +9,11 @@ from adapters.mongo.catalog import LiveFlows
 from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
+from adapters.mongo.message_search import MessageSearch
 from adapters.mongo.record import Record, Stage
 from adapters.services import Services
 from engine import wording
+from engine.reports.messages import ListedMessage, listed_message
 from engine.results import Page, Result, Time, omitted_if_none, optional_time
 from genjin.errors import NotFound
 from genjin.jsondata import JsonObject
@@ -64,6 +66,7 @@ class TraceLine(Result):
 
 class InstanceDetail(Position):
     ctx: JsonObject
+    messages: list[ListedMessage]
     trace: list[TraceLine]
 
 
@@ -90,7 +93,8 @@ async def shown(services: Services, record: Record) -> InstanceDetail:
     zone, state = ZoneInfo(record.zone), record.state()
     lines = await services.get(Instances).trace(record) + unsaved_lines(record)
     trace = [TraceLine.model_validate(with_times(line, zone) | {"text": describe(line, zone)}) for line in lines]
-    return InstanceDetail(**dict(position(record)), ctx=state.ctx if state else {}, trace=trace)
+    messages = [listed_message(message, zone) for message in await services.get(MessageSearch).of_entry(record.ref)]
+    return InstanceDetail(**dict(position(record)), ctx=state.ctx if state else {}, messages=messages, trace=trace)
 
 
 def position(record: Record) -> Position:

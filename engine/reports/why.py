@@ -12,11 +12,13 @@ from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, StoredEvent
 from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
+from adapters.mongo.message_search import MessageSearch
 from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdict, Verdicts
 from adapters.services import Services
 from engine import wording
 from engine.reports.instances import Position, TraceLine, position, unsaved_lines, with_times
+from engine.reports.messages import ListedMessage, listed_message
 from engine.results import Result, Time, omitted_if_none
 from genjin import limits
 from genjin.durations import MINUTE
@@ -95,13 +97,14 @@ class Story(Result):
     found: bool = Field(description="False if nothing is known about this id.")
     timeline: list[TimelineLine]
     instances: list[Position]
+    messages: list[ListedMessage]
     omitted: list[str] = Field(
         description="The kinds of item of which there are earlier ones than `limit` let through."
     )
 
 
 async def why(services: Services, workspace: str, customer: str, *, limit: int = DEFAULT_LIMIT) -> Story:
-    """Tell the latest `limit` events, refusals, running instances and ended instances.
+    """Tell the latest `limit` events, refusals, running instances, ended instances and messages.
 
     Each kind has a limit of its own, so that a talkative customer's chat does not push the sends out of sight.
     """
@@ -114,11 +117,13 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
     refusals = await services.get(Verdicts).of_customer(workspace, key, limit=limit + 1)
     running = await search.of_customer(workspace, key, running=True, limit=limit + 1)
     ended = await search.of_customer(workspace, key, running=False, limit=limit + 1)
+    messages = await services.get(MessageSearch).of_customer(workspace, key, limit=limit + 1)
     counts = {
         "events": len(events),
         "refusals": len(refusals),
         "running instances": len(running),
         "ended instances": len(ended),
+        "messages": len(messages),
     }
     omitted = [name for name, count in counts.items() if count > limit]
     events, refusals = events[:limit][::-1], refusals[:limit][::-1]
@@ -129,7 +134,7 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
 
     used = {refusal.event_id for refusal in refusals} | {line.get("id") for lines, _ in traces for line in lines}
     used |= {record.trigger.id for record in records if record.trigger_json}
-    knows_every_use = set(omitted) <= {"events"} and all(record.trigger_json for record in records)
+    knows_every_use = set(omitted) <= {"events", "messages"} and all(record.trigger_json for record in records)
     dead = await services.get(DeadLetters).open_among([stored.key for stored in events])
     too_early = await _passed_over(services, events, records)
 
@@ -145,9 +150,10 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
     ]
     return Story(
         customer_id=customer,
-        found=bool(events or refusals or records),
+        found=bool(events or refusals or records or messages),
         timeline=[line for _, line in sorted(timeline, key=lambda timed: timed[0])],
         instances=[position(record) for record in records],
+        messages=[listed_message(message, zone) for message in messages[:limit][::-1]],
         omitted=omitted,
     )
 

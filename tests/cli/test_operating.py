@@ -10,9 +10,12 @@ import pytest
 from adapters.mongo import transitions
 from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.instances import Instances
+from adapters.mongo.messages import Messages
 from adapters.mongo.record import Problem
 from cli.project import operator
 from engine.operations.instances import retry
+from genjin.identity import effect_key
+from genjin.machine.messages import Message
 from tests.cli.running import genjin
 from tests.support.operated import WAITING, WITH_WECOM, deployment
 from tests.support.waiting import eventually
@@ -62,6 +65,18 @@ async def test_a_sent_event_starts_an_instance_that_is_listed_and_shown(shop, ru
     assert shown["stepEnteredAt"] < shown["nextTimerAt"]
     assert "a delay of 1d" in (await run("show", instance)).out
     assert "has no instance" in (await run("show", "nobody", status=1)).err
+
+
+async def test_show_gives_the_messages_of_that_instance_alone(shop, run):
+    instances = await shop.waiting("c1", "c2")
+    for record in [await shop.system.record(instance) for instance in instances]:
+        fields = {"step": "wait", "employee_id": "li", "status": "skipped", "reason": "optedOut", "due_at": 0}
+        key = effect_key(record.ref, record.flow, "wait", 1)
+        message = Message(key=key, customer_id=record.customer, text=f"for {record.customer}", **fields)
+        await shop.system.services.get(Messages).put(record, 1, [message])
+    [shown] = (await run("show", instances[0], "--json")).json["messages"]
+    assert (shown["text"], shown["status"], shown["reason"]) == ("for c1", "skipped", "optedOut")
+    assert "skipped: the customer has opted out  for c2" in (await run("show", instances[1])).out
 
 
 async def test_a_listing_reads_every_page_and_says_when_it_stops_early(shop, run, monkeypatch):
@@ -160,7 +175,8 @@ async def test_failed_instances_are_retried_singly_and_by_filter(shop, run):
 
 async def test_a_refusal_has_a_code_and_values_beside_its_sentence(shop, run):
     first, second = await shop.failed("c1", "c2")
-    await shop.about_to_call("c1")
+    await shop.system.send("order.placed", {"customerId": "c1"}, workspace=shop.name)
+    await shop.system.until(first, entry=2)
     result = await retry(shop.system.services, shop.name, InstanceFilter(flow="order"), by="t", dry_run=False)
     assert [(each.id, each.code, each.values) for each in result.refusals] == [(first, "enteredAgain", {})]
     assert result.to_json() == {"matched": 2, "changed": 1, "refused": [f"{first}: it has entered again since"]}

@@ -13,6 +13,7 @@ from engine.reports.instances import list_instances, show_instance
 from engine.reports.why import why
 from tests.engine.flows import go, ping, publish, stop
 from tests.insight.filling import copy_customers, seed
+from tests.insight.profiling import examined
 
 _COMMON, _RARE = [seed(1), seed(2)], seed(3)
 _LATER = 4_000_000_000_000
@@ -36,18 +37,6 @@ _FILTERS = [
     {"jobs": True},
     {"unknown": True},
 ]
-
-
-async def examined(services, lookup, kinds=("keysExamined", "docsExamined")):
-    """Index keys and documents, by MongoDB's own profiler."""
-    database = services.get(Mongo).database
-    await database.command("profile", 2)
-    await lookup()
-    await database.command("profile", 0)
-    operations = await database["system.profile"].find().to_list(None)
-    await database["system.profile"].drop()
-    assert operations
-    return sum(operation.get(kind, 0) for operation in operations for kind in kinds)
 
 
 async def test_why_list_and_show_examine_no_more_as_instances_pile_up(system):

@@ -56,6 +56,23 @@ async def test_the_funnel_counts_each_version_step_split_and_refusal(system, hoo
     await api("GET", "flows/ab/stats", version=9, status=404)
 
 
+async def test_failed_and_expired_instances_are_counted_by_reason(system, hook, api, genjin):
+    wait = {"id": "wait", "when": "trigger.customerId == 'slow'", "waitFor": [{"on": "sad.on"}], "timeout": "10ms"}
+    call = {"id": "call", "action": "requestUrl", "with": {"connection": "hook", "url": "/sad"}}
+    hook.answer("/sad", 400)
+    await publish(system, "sad", wait, call)
+    await system.send_all([go("sad", customer) for customer in ("f1", "f2", "slow")])
+    reasons = [(await system.ended(f"default:sad:{customer}"))["reason"] for customer in ("f1", "f2", "slow")]
+    code = (await system.show("default:sad:f1"))["error"]["code"]
+    assert (await api("GET", "flows/sad/stats"))["versions"][0]["failures"] == [
+        {"step": "call", "status": "failed", "code": code, "reason": reasons[0], "count": 2},
+        {"step": "wait", "status": "expired", "code": None, "reason": "no sad.on within 10ms", "count": 1},
+    ]
+    assert reasons[0] in await genjin("stats", "sad", "--version", "1")
+    await genjin("stats", "sad", "--html", "sad.html")
+    assert {code, reasons[2]} < set(Parsed((system.folder / "sad.html").read_text(encoding="utf-8")).texts)
+
+
 class Parsed(HTMLParser):
     def __init__(self, text):
         super().__init__()
