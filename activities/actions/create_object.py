@@ -106,7 +106,7 @@ async def _attachment(index: int, entry: str, call: Call) -> StoredId:
         await call.services.get(Attachments).download(call.workspace, attach_id, request)
     except ActionError as error:
         message = f"attaches.{index}: {error.message}"
-        raise type(error)(error.code, message, retry_after_ms=error.retry_after_ms) from None
+        raise type(error)(error.code, message, retry_after_ms=error.retry_after_ms, response=error.response) from None
     return attach_id
 
 

@@ -42,6 +42,10 @@ class HttpAction(Action[RequestT]):
             result = await self.send(request, arguments, call)
         except HostBusy as busy:
             return busy.wait()
+        except ActionError as error:
+            if error.response and (connection := connection_of(arguments, call)):
+                error.response["body"] = connection.without_secrets(error.response["body"])
+            raise
         summary = {"method": request.method, "host": request.url.host, "status": result["status"]}
         if "bodyError" in result:
             summary["bodyError"] = result["bodyError"]["code"]
@@ -66,8 +70,7 @@ async def _exchange(request: Request, arguments: RequestUrl, call: Call) -> tupl
     """Once the host has answered with a success, the call is done. Failing it now would get it sent again."""
     succeeded: Reply | None = None
     try:
-        async with call.services.get(HttpClient).exchange(request) as reply:
-            reply.require_success()
+        async with call.services.get(HttpClient).successful_exchange(request) as reply:
             succeeded = reply
             text = await reply.text()
     except ActionError as error:

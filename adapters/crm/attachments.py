@@ -81,7 +81,7 @@ class Attachments(Service):
         kept = await self.find(workspace, attach_id)
         if kept and kept.state == "ready":
             return kept.response_status
-        async with self._http.exchange(request) as reply:
+        async with self._http.successful_exchange(request) as reply:
             await self._keep(workspace, attach_id, reply, expected)
         return reply.status
 

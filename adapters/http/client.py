@@ -15,7 +15,7 @@ from adapters.http.request import Origin, Request, origin_of
 from adapters.services import Service, Services
 from adapters.trial import is_trial
 from genjin.durations import format_duration
-from genjin.errors import PermanentError, RetryableError
+from genjin.errors import ActionError, PermanentError, RetryableError
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -57,6 +57,26 @@ class HttpClient(Service):
                 time_left = allowed - (monotonic_ms() - began)
                 request = request.redirected(reply.status, reply.headers["location"], time_left)
         raise PermanentError("too_many_redirects", f"{request.url.host} redirected over {_MOST_REDIRECTS} times")
+
+    @asynccontextmanager
+    async def successful_exchange(self, request: Request) -> AsyncIterator[Reply]:
+        """Yield a reply whose status is a success. Any error after a reply, the caller's too, gets its `response`."""
+        reply: Reply | None = None
+        first_error: ActionError | None = None
+        try:
+            async with self.exchange(request) as reply:
+                try:
+                    reply.require_success()
+                    yield reply
+                except ActionError as error:
+                    first_error = error
+                    await reply.read_excerpt()
+                    raise
+        except ActionError as last_error:
+            # A 404 whose body breaks off, or passes the deadline, is still a 404.
+            cause = first_error or last_error
+            cause.response = reply.excerpt() if reply else None
+            raise cause from None
 
     def _limit(self, url: URL) -> HostLimit:
         origin = origin_of(url)

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -10,16 +11,19 @@ from http.client import responses
 
 from yarl import URL
 
-from adapters.clock import now_ms
+from adapters.clock import now_ms, timeout
 from adapters.http import charsets
 from adapters.http.compression import DAMAGED, DECOMPRESSORS, UNSUPPORTED, Decompressor
 from genjin import limits
 from genjin.actions.http import media_type
 from genjin.durations import HOUR, SECOND
-from genjin.errors import PermanentError, RetryableError
+from genjin.errors import ActionError, PermanentError, RetryableError
+from genjin.jsondata import JsonObject
 
 LONGEST_RETRY_AFTER = HOUR
 
+_EXCERPT_BYTES = 4 * limits.KIB
+_EXCERPT_PATIENCE = 2 * SECOND
 _MOST_COMPRESSIONS = 3
 # After each compressed part, a decompressor copies the input that is left. Small inputs keep that cheap.
 _FEED_BYTES = 16 * limits.KIB
@@ -32,6 +36,9 @@ class Reply:
     raw_headers: Sequence[tuple[bytes, bytes]]
     read_some: Callable[[], Awaitable[bytes]]
     """Gives the next bytes of the body, still compressed, and nothing at its end."""
+    _opening: bytes | None = None
+    """The first bytes that `chunks` gave, or None before it is called."""
+    _was_read_to_its_end: bool = False
 
     @functools.cached_property
     def headers(self) -> dict[str, str]:
@@ -83,15 +90,35 @@ class Reply:
     async def content(self, limit: int) -> bytes:
         return b"".join([chunk async for chunk in self.chunks(limit)])
 
-    async def chunks(self, limit: int) -> AsyncIterator[bytes]:
+    async def chunks(self, limit: int) -> AsyncGenerator[bytes, None]:
         """The body, decompressed. It raises as soon as that is over the limit."""
-        source, size = self._received(), 0
+        source, size, self._opening = self._received(), 0, b""
         for label in reversed(self._compressions()):
             source = self._decompressed(source, DECOMPRESSORS[label](), limit)
         async for chunk in source:
+            if size <= _EXCERPT_BYTES:
+                self._opening += chunk[: _EXCERPT_BYTES + 1]
             size += len(chunk)
             self.require_within(size, limit)
             yield chunk
+        self._was_read_to_its_end = True
+
+    async def read_excerpt(self) -> None:
+        """Read enough of the body for `excerpt`, unless reading has begun already."""
+        if self._opening is None:
+            with suppress(ActionError, TimeoutError):
+                async with timeout(_EXCERPT_PATIENCE), aclosing(self.chunks(limits.RESPONSE_BYTES)) as chunks:
+                    async for _ in chunks:
+                        if len(self._opening or b"") > _EXCERPT_BYTES:
+                            break
+
+    def excerpt(self) -> JsonObject:
+        """The status, and the start of the body as far as it was read."""
+        opening = self._opening or b""
+        is_whole = self._was_read_to_its_end and len(opening) <= _EXCERPT_BYTES
+        text = self.decode(opening[:_EXCERPT_BYTES])
+        # The cut may have fallen inside a character.
+        return {"status": self.status, "body": text if is_whole else text.rstrip("\ufffd"), "truncated": not is_whole}
 
     def _compressions(self) -> list[str]:
         """In the order in which the host applied them."""

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
@@ -13,6 +14,8 @@ from genjin.errors import InvalidInput
 from genjin.jsondata import parse_json
 
 _HOST_NAME = re.compile(r"(?![\d.]+$)[\w-]+(\.[\w-]+)*\.?")
+# Shorter words, such as `Bearer` or `v2`, are no secrets.
+_SHORTEST_SECRET = 8
 
 
 def _network_or_host(entry: str) -> str:
@@ -57,3 +60,17 @@ class Connection(Section):
         for name, value in self.headers.items():
             require_header(name, value.get_secret_value())
         return self
+
+    @property
+    def secrets(self) -> list[str]:
+        """What a call to `base_url` carries to prove who is calling, apart from an access token."""
+        url = urlsplit(self.base_url or "")
+        in_url = [url.password or url.username or "", *(value for _, value in parse_qsl(url.query))]
+        return list(filter(None, [*in_url, *(value.get_secret_value() for value in self.headers.values())]))
+
+    def without_secrets(self, text: str) -> str:
+        """A host may quote the key that it refuses, and a job's producer is not meant to know that key."""
+        for word in sorted(" ".join(self.secrets).split(), key=len, reverse=True):
+            if len(word) >= _SHORTEST_SECRET:
+                text = text.replace(word, "***")
+        return text

@@ -1,7 +1,8 @@
 """Brings documents of format 1 up to format 2. A worker does this before anything else, and it is safe to repeat.
 
 Format 2 adds what is needed to ignore letter case in employees' ids, to find an instance at any of its steps,
-and to know which versions were rolled back. Documents of other kinds only gained optional fields, and open as they are.
+to know which versions were rolled back, and to know which ended jobs owe no result. Documents of other kinds only
+gained optional fields, and open as they are.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.connection import Document
 from adapters.mongo.inbox import employee_of
 from adapters.mongo.instances import Instances
+from adapters.mongo.job_endings import JobEndings
 from adapters.mongo.locks import Locks
 from adapters.mongo.record import Record
 from adapters.services import Services
@@ -24,6 +26,7 @@ log = structlog.get_logger()
 async def migrate(services: Services) -> None:
     for workspace in await services.get(Catalog).workspaces_of_format_1():
         await _mark_rolled_back_versions(services.get(Catalog), workspace)
+    await services.get(JobEndings).excuse_format_1()
     done = 0
     while records := await services.get(Instances).of_format_1():
         await asyncio.gather(*(_migrate_record(services, record) for record in records))

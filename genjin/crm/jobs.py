@@ -12,12 +12,15 @@ from genjin.crm.keys import ASSUMED_KEYS, JOB_TYPES, MessageKeys, stored_keys
 from genjin.crm.messages import Job, parse_message
 from genjin.errors import InvalidInput, PermanentError
 from genjin.events import Event
+from genjin.identity import effect_key
 from genjin.jsondata import JsonObject, decode_text
 from genjin.language.definition import Definition, Flow
 
 JOB_EVENT = "genjin.job"
 REPORT = "reportResult"
 CHAIN = "publishChained"
+SUCCESS_STEP = "report"
+ERROR_STEP = "reportError"
 
 # About two hours in all: a broker's outage should not turn finished work into dead letters.
 _PUBLISHING = {"attempts": 22, "delay": "1s", "factor": 1.45}
@@ -86,6 +89,11 @@ def _parse_again(trigger: Event, keys: MessageKeys) -> Job:
     return job
 
 
+def step_key(ref: str, kind: str, step: str) -> str:
+    """The ledger's key for one step of a job. A redrive keeps it, so a job visits each step only once."""
+    return effect_key(ref, kind, step, 1)
+
+
 def job_definition(trigger: Event) -> Definition:
     shape = trigger.data
     retry = tuple(shape["retry"].items())
@@ -99,11 +107,11 @@ def _definition(
     kind: str, retry: tuple[tuple[str, Any], ...], waits: bool, reports: bool, chains: bool, has_unknown_keys: bool
 ) -> Definition:
     steps: list[JsonObject] = [{"id": "runAt", "until": "trigger.runAt", "late": "3650d"}] if waits else []
-    steps.append({"id": kind, "action": kind, "retry": dict(retry)} | ({"onError": "reportError"} if reports else {}))
+    steps.append({"id": kind, "action": kind, "retry": dict(retry)} | ({"onError": ERROR_STEP} if reports else {}))
     if reports:
         steps += [
-            {"id": "report", "action": REPORT, "retry": _PUBLISHING, "next": "chain" if chains else "end"},
-            {"id": "reportError", "action": REPORT, "retry": _PUBLISHING, "with": {"error": "${{ ctx.error }}"}},
+            {"id": SUCCESS_STEP, "action": REPORT, "retry": _PUBLISHING, "next": "chain" if chains else "end"},
+            {"id": ERROR_STEP, "action": REPORT, "retry": _PUBLISHING, "with": {"error": "${{ ctx.error }}"}},
         ]
         if has_unknown_keys:
             # The unknown key may be the one that names the workspace, which the chain would inherit.

@@ -78,7 +78,7 @@ KEYS: dict[str, list[str]] = {
         *("status", "headers", "body", "bodyError", "attachId"),
         *("id", "added", "archived", "moved", "model", "objectId"),
     ],
-    "error": ["kind", "code", "message"],
+    "error": ["kind", "code", "message", "status", "body", "truncated"],
 }
 """The tables of `crm.keys`, each with the keys that it can rename."""
 

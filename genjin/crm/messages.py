@@ -191,13 +191,13 @@ def _read_run_at(given: object, name: str, zone: tzinfo) -> int | None:
 
 
 def result_message(job: Job, *, result: Any = None, error: Mapping[str, Any] | None = None) -> Outgoing:
-    """`error` is `{kind, code, message}`."""
+    """`error` is `{kind, code, message}`, with `{status, body, truncated}` if a host answered."""
     assert job.result_handler, "only a job with a result handler reports"
     keys, handler = job.keys, job.result_handler
     if error is None:
         outcome = {"isError": False, "result": keys.write("result", result) if isinstance(result, dict) else result}
     else:
-        outcome = {"isError": True, "error": {theirs: error[ours] for ours, theirs in keys.names["error"].items()}}
+        outcome = {"isError": True, "error": keys.write("error", error)}
     # A consumer that drops repeats must still see the success that follows a redriven failure.
     message_id = digest(job.workspace, job.type, job.id, "result" if error is None else "error")
     envelope = {"type": handler["event"], "id": message_id, "data": handler["data"] | keys.write("outcome", outcome)}

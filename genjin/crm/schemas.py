@@ -42,6 +42,12 @@ class Error(Model):
     kind: ErrorKind
     code: str
     message: str
+    status: int | None = None
+    """The status of the last reply, if a host answered."""
+    body: str | None = None
+    """The start of that reply, as text."""
+    truncated: bool | None = None
+    """Whether the reply was longer than `body`."""
 
 
 class Success(_Open):

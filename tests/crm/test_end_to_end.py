@@ -164,10 +164,11 @@ async def test_a_chain_runs_in_order_in_the_first_messages_workspace(producer, s
 
 
 async def test_a_reported_failure_lets_the_chain_go_on_and_can_still_be_redriven(producer, system, hook):
-    hook.answer("/first", 404, 200)
+    hook.answer("/first", Response("no such order", 404), 200)
     chained = [{"queue": system.queue, "action": "requestUrl", "data": {"url": f"{hook.url}/next"}}]
     job = await producer.send("requestUrl", {"url": f"{hook.url}/first"}, chained=chained)
     error = {"kind": "permanent", "code": "http_404", "message": "127.0.0.1 answered 404 Not Found"}
+    error |= {"status": 404, "body": "no such order", "truncated": False}
     assert await producer.report(job) == {"job": job, "isError": True, "error": error}
     await eventually(lambda: hook.at("/next"))
 

@@ -9,9 +9,10 @@ import brotli
 import pytest
 from starlette.responses import Response
 
+from activities.actions import create_object
 from activities.actions.request_url import ACTION
-from genjin.errors import RetryableError
-from tests.crm.harness import raw_server
+from genjin.errors import ActionError, RetryableError
+from tests.crm.harness import WS, bench_with, raw_server
 
 try:
     from compression import zstd
@@ -155,3 +156,55 @@ async def test_a_reply_that_is_not_the_json_that_was_asked_for_is_kept_as_text(w
 async def test_a_charset_is_read_as_browsers_read_it(web, hook, text, encoding, label):
     hook.answer("/", Response(text.encode(encoding), headers={"content-type": label}))
     assert (await web.run(ACTION, {"url": hook.url}))["body"] == text
+
+
+@pytest.mark.parametrize(
+    ("reply", "response"),
+    [
+        (Response('{"why": "缺货"}', 422), {"status": 422, "body": '{"why": "缺货"}', "truncated": False}),
+        (Response(status_code=503), {"status": 503, "body": "", "truncated": False}),
+        (Response("a" * 4096, 400), {"status": 400, "body": "a" * 4096, "truncated": False}),
+        (Response("货" * 10**6, 400), {"status": 400, "body": "货" * 1365, "truncated": True}),
+        (
+            Response(
+                gzip.compress("缺货".encode("gbk")),
+                500,
+                {"content-encoding": "gzip", "content-type": "text/plain; charset=gbk"},
+            ),
+            {"status": 500, "body": "缺货", "truncated": False},
+        ),
+        (Response("junk", 404, {"content-encoding": "compress"}), {"status": 404, "body": "", "truncated": True}),
+    ],
+)
+async def test_a_failed_call_keeps_the_status_and_the_start_of_the_body(web, hook, reply, response):
+    hook.answer("/", reply)
+    error = await web.error(ACTION, {"url": hook.url}, ActionError)
+    assert (error.code, error.response) == (f"http_{reply.status_code}", response)
+
+
+@pytest.mark.parametrize("deadline", ["300ms", "30s"])
+async def test_an_error_whose_body_never_ends_is_still_that_error(web, deadline):
+    async def respond(writer):
+        writer.write(b"HTTP/1.1 404 No\r\nContent-Length: 99\r\n\r\nno such")
+        await asyncio.Event().wait()
+
+    async with raw_server(respond) as url, asyncio.timeout(20):
+        error = await web.error(ACTION, {"url": url, "timeout": deadline})
+    assert (error.code, error.response) == ("http_404", {"status": 404, "body": "no such", "truncated": True})
+
+
+@pytest.mark.parametrize("more", [{}, {"expectType": "application/pdf"}])
+async def test_a_download_that_is_not_a_file_keeps_what_came_instead(crm, hook, more):
+    hook.answer("/", {"errcode": 40007})
+    error = await crm.error(ACTION, {"url": hook.url, "isFileResponse": True} | more)
+    assert (error.code, error.response["status"], error.response["body"]) == ("not_a_file", 200, '{"errcode":40007}')
+    error = await crm.error(create_object.ACTION, {"model": "lead", "attaches": [hook.url]})
+    assert error.response["body"] == '{"errcode":40007}'
+
+
+async def test_a_connections_secret_is_taken_out_of_an_error_that_quotes_it(hook):
+    hook.answer("/", lambda call: Response(f"{call.headers['x-key'].split()[1]} may not, {call.query}", 400))
+    shop = {"base_url": f"{hook.url}?key=in-the-query", "headers": {"X-Key": "Bearer in-a-header"}}
+    async with bench_with(workspaces={WS: {"connections": {"shop": shop}}}) as bench:
+        error = await bench.error(ACTION, {"connection": "shop"})
+    assert error.response["body"] == "*** may not, key=***"

@@ -25,14 +25,14 @@ def trial(**settings):
     return bench_with(**{"queue": TRIAL["queue"]} | settings)
 
 
-async def test_chains_and_results_go_to_the_trials_own_queues(amqp_url):
+async def test_chains_and_results_go_to_the_trials_own_queues(amqp_url, crm_url):
     real = f"automation-{uuid.uuid4().hex}"
     message = {
         "type": "requestUrl",
         "data": {"resultHandler": {"event": "done", "queue": real}},
         "chained": [{"queue": real, "action": "createObject"}],
     }
-    async with await aio_pika.connect(amqp_url) as connection, trial(amqp_url=amqp_url) as bench:
+    async with await aio_pika.connect(amqp_url) as connection, trial(amqp_url=amqp_url, mongo_url=crm_url) as bench:
         channel = await connection.channel()
         production = await channel.declare_queue(real, durable=True)
         call = bench.call("requestUrl", message=message)

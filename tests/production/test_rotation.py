@@ -4,15 +4,18 @@ import json
 from pathlib import Path
 
 import bson
+from starlette.responses import Response
 
 from adapters.mongo.connection import Mongo
 from adapters.mongo.filters import LetterFilter
+from adapters.mongo.ledger import Ledger
 from adapters.sealing import Sealer
 from adapters.services import Services
 from adapters.settings import load_settings
 from cli.sandbox.app import Sandbox
 from engine.operations.dead_letters import dead_letter_body, list_dead_letters, redrive
 from engine.operations.reseal import SEALED_FIELDS, reseal
+from genjin.crm.jobs import step_key
 from tests.support.serving import serve
 from tests.support.system import running
 from tests.support.waiting import eventually
@@ -63,7 +66,7 @@ async def test_after_a_reseal_everything_goes_on_without_the_old_key(stack, hook
         await system.publish({"rotated.yaml": FLOW})
         await sandbox.add_customer("li", "c1")
         await sandbox.kf_write("c2", "在吗")
-        hook.answer("/rotated", 404, 200)
+        hook.answer("/rotated", Response("no such order", 404), 200)
         await system.enqueue({"type": "requestUrl", "id": "j", "data": {"url": f"{hook.url}/rotated"}})
         await system.enqueue(b"not JSON")
         await system.ended("default:requestUrl:j")
@@ -87,6 +90,9 @@ async def test_after_a_reseal_everything_goes_on_without_the_old_key(stack, hook
         assert await sealed_places(system) == set()
 
         async with with_keys(system, NEW_KEY) as services:
+            key = step_key((await system.record("default:requestUrl:j")).ref, "requestUrl", "requestUrl")
+            failed = services.get(Ledger).open((await services.get(Ledger).get(key)).outcome)
+            assert failed.response["body"] == "no such order"
             await system.start(*system.workers)
             await sandbox.remove_customer("li", "c1")
             await redrive(services, "default", LetterFilter(kind="job"), by="tester", dry_run=False)

@@ -5,6 +5,7 @@ import base64
 import json
 import subprocess
 import sys
+from functools import partial
 
 import bson
 from starlette.responses import JSONResponse, Response
@@ -25,16 +26,17 @@ def reply(status):
     return JSONResponse({"token": REPLY_SECRET}, status, {"set-cookie": REPLY_SECRET, "x-note": REPLY_SECRET})
 
 
-async def slowly(call):
+async def slowly(status, call):
     await asyncio.sleep(1.3)
-    return reply(200)
+    return reply(status)
 
 
 ANSWERS = {
     "ok": reply(200),
     "refused": reply(403),
     "down": reply(503),
-    "slow": slowly,
+    "slow": partial(slowly, 200),
+    "slowRefusal": partial(slowly, 422),
     "moved": Response(status_code=302, headers={"location": f"ftp://127.0.0.1/{REPLY_SECRET}"}),
     "garbled": Response(REPLY_SECRET, headers={"content-encoding": "gzip"}),
 }
@@ -47,6 +49,7 @@ def jobs(hook, google):
     authorized = {"url": google.api_url, "scopes": "https://www.googleapis.com/auth/spreadsheets", "retry": TWICE}
     plain = {name: request | {"url": f"{hook.url}/{SECRET}/{name}?key={SECRET}"} for name in ANSWERS} | {
         "userinfo": request | {"url": hook.url.replace("//", f"//me:{SECRET}@") + f"/{SECRET}/down"},
+        "refusedFile": request | {"url": f"{hook.url}/{SECRET}/refused", "isFileResponse": True},
         "late": request | {"url": f"{hook.url}/{SECRET}/slow", "timeout": "1s", "retry": {"attempts": 1}},
         "badUrl": request | {"url": f"{SECRET}://?{SECRET}"},
         "badPort": request | {"url": f"http://127.0.0.1:{SECRET}/"},
@@ -79,7 +82,7 @@ MALFORMED = [
 
 async def run_jobs(system, hook, google):
     queue = f"results-{system.name}"
-    await system.collect(queue)
+    results = await system.collect(queue)
     handler = {"resultHandler": {"event": "done", "queue": queue, "data": {"token": SECRET}}}
     chained = [{"queue": queue, "action": "requestUrl", "data": {"headers": {"X-Key": SECRET}}}]
     instances = []
@@ -88,7 +91,7 @@ async def run_jobs(system, hook, google):
         instances.append(f"default:{kind}:{name}")
     for number, message in enumerate(MALFORMED):
         await system.enqueue(message, message_id=f"malformed{number}")
-    return instances
+    return instances, results
 
 
 async def run_flows(system, sandbox):
@@ -115,7 +118,8 @@ async def test_no_planted_secret_can_be_read_anywhere(system, hook, sandbox, col
     for name, answer in ANSWERS.items():
         hook.answer(f"/{SECRET}/{name}", answer)
         hook.answer(f"/{SETTINGS_SECRET}/{name}", answer)
-    instances = [*await run_jobs(system, hook, google), *await run_flows(system, sandbox)]
+    instances, results = await run_jobs(system, hook, google)
+    instances += await run_flows(system, sandbox)
     shown = {instance: await system.ended(instance, timeout=60) for instance in instances}
 
     async def letters():
@@ -143,6 +147,9 @@ async def test_no_planted_secret_can_be_read_anywhere(system, hook, sandbox, col
     assert {statuses[name] for name in ("requestUrl:down", "requestUrl:badRaw", "guarded:refused")} == {"failed"}
     assert hook.at(f"/{SECRET}/ok")[0].json == {"password": SECRET}
     assert hook.at(f"/{SETTINGS_SECRET}/ok")[0].headers["x-key"] == SETTINGS_SECRET
+    errors = [result["data"]["error"] for result in results if result["data"].get("isError")]
+    quoting = sorted(error["status"] for error in errors if REPLY_SECRET in error.get("body", ""))
+    assert quoting == [403, 403, 422, 503, 503]
 
     wecom = sandbox.settings(sandbox.url)
     planted = [
