@@ -1,7 +1,7 @@
 """OpenTelemetry, from its standard `OTEL_*` variables. With no endpoint set, it costs nothing.
 
-The trace's context is stored with the event and the instance's record, so one trace runs from a callback or a
-message to each outgoing call, however many days and processes lie between.
+The trace's context is stored with the event and the instance's record, and sent with each queue message. So
+one trace runs from a callback or a message to each outgoing call, however many days and processes lie between.
 """
 
 import contextlib

@@ -1,7 +1,8 @@
-"""Watches the activities of instances, to free their places in a lane and to notice those that are stuck."""
+"""Watches the activities of instances, to free their places in a lane, notice those that are stuck, and time jobs."""
 
 from typing import Any
 
+from prometheus_client import Histogram
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
@@ -10,14 +11,22 @@ from adapters.clock import now_ms
 from adapters.mongo import transitions
 from adapters.mongo.connection import OUTAGE
 from adapters.mongo.instances import Instances
-from adapters.mongo.record import Problem
+from adapters.mongo.record import Problem, Record
 from adapters.services import Services
 from engine.runtime.lanes import Lanes
+from genjin.durations import SECOND
 from genjin.machine.payloads import EffectRequest, InboxQuery, Progress
 
 # An instance that shows no sign of life for this long waits for a far side, or runs on another worker.
 _QUIET_FOR = 500
 _STUCK_FROM_ATTEMPT = 3
+
+_JOB_LATENCY = Histogram(
+    "genjin_job_latency_seconds",
+    "The time from when a job was stored, or from its runAt, until it completed or failed on this worker",
+    ["type", "status"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600),
+)
 
 
 class Observer(Interceptor):
@@ -43,6 +52,8 @@ class _Observed(ActivityInboundInterceptor):
         else:
             self._lanes.stay(ref)
             self._lanes.leave_within(ref, _QUIET_FOR)
+        is_a_jobs_last_save = isinstance(given, Progress) and given.job and given.finished
+        job = await self._instances.as_started(ref) if is_a_jobs_last_save else None
         info = activity.info()
         try:
             result = await super().execute_activity(input)
@@ -57,4 +68,14 @@ class _Observed(ActivityInboundInterceptor):
             raise
         if info.attempt > _STUCK_FROM_ATTEMPT:
             await self._instances.apply(ref, transitions.come_unstuck())
+        # With `saved`, the record has another ending than this one.
+        if job and isinstance(given, Progress) and not result.saved:
+            _observe_latency(job, given.status)
         return result
+
+
+def _observe_latency(job: Record, status: str) -> None:
+    """A job that was cancelled, redriven or recovered has waited for a person, which says nothing about speed."""
+    if status in ("completed", "failed") and job.launch == 1:
+        due = max(job.created_at, job.trigger.data.get("runAt", 0))
+        _JOB_LATENCY.labels(job.flow, status).observe(max(0, now_ms() - due) / SECOND)

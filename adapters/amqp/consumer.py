@@ -9,7 +9,9 @@ from contextlib import suppress
 import structlog
 from aio_pika.abc import AbstractConnection
 from aiormq.abc import DeliveredMessage
+from opentelemetry.trace import SpanKind
 
+from adapters import tracing
 from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE, broker_url, connect, disconnect, ensure_queue
 from adapters.clock import monotonic_ms, timeout
 from adapters.services import Services
@@ -105,12 +107,13 @@ class Consumer:
         pause = _FIRST_PAUSE
         while True:
             try:
-                await self._handle(delivery.body, message_id)
+                with tracing.span("receive", SpanKind.CONSUMER, _traceparent(delivery), queue=self._queue):
+                    await self._handle(delivery.body, message_id)
                 break
             except Exception as error:
                 log.warning("consumer.message_not_stored", queue=self._queue, error=type(error).__name__)
             # A quorum queue drops a message that came back 20 times. So it goes back once for an outage,
-            # and is held here for any other failure.
+            # and stays with this consumer for any other failure.
             if not ended.is_set() and not await self._is_ready():
                 ended.set()
             pause = await _back_off(pause, ended)
@@ -129,6 +132,14 @@ class Consumer:
         except Exception as error:
             log.warning("consumer.not_ready", error=type(error).__name__)
             return False
+
+
+def _traceparent(delivery: DeliveredMessage) -> str | None:
+    """Some clients, such as .NET's, write a header's text as bytes."""
+    given = (delivery.header.properties.headers or {}).get("traceparent")
+    if isinstance(given, bytes | bytearray):
+        return given.decode("latin-1")
+    return given if isinstance(given, str) else None
 
 
 async def _back_off(pause: int, interrupt: asyncio.Event) -> int:

@@ -7,7 +7,7 @@ from aio_pika import DeliveryMode, Message
 from aio_pika.abc import AbstractChannel, AbstractConnection
 from aio_pika.exceptions import PublishError
 
-from adapters import trial
+from adapters import tracing, trial
 from adapters.amqp.broker import BROKER_TROUBLE, PATIENCE, broker_url, connect, disconnect, ensure_queue
 from adapters.services import Service, Services
 from genjin.crm.messages import Outgoing
@@ -60,6 +60,10 @@ class Publisher(Service):
 
 async def _send(channel: AbstractChannel, message: Outgoing) -> None:
     persistent = Message(
-        message.body, message_id=message.id, content_type="application/json", delivery_mode=DeliveryMode.PERSISTENT
+        message.body,
+        headers={**tracing.context_to_store()},
+        message_id=message.id,
+        content_type="application/json",
+        delivery_mode=DeliveryMode.PERSISTENT,
     )
     await channel.default_exchange.publish(persistent, message.queue)

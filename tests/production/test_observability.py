@@ -1,9 +1,16 @@
 """What an operator sees from outside: Temporal's search and history, traces, metrics, readiness and logs."""
 
+import asyncio
 import json
+import time
+import uuid
 
+import aio_pika
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from adapters.mongo.filters import InstanceFilter
+from engine.operations.instances import retry
 from tests.engine.flows import go, ping, publish, stop
 from tests.support.waiting import eventually
 
@@ -112,6 +119,44 @@ async def test_a_callers_trace_is_continued(system, collector):
     assert spans[0].trace_id.hex() == "ab" * 16
 
 
+async def test_a_trace_runs_on_through_chained_result_and_emitted_messages(system, hook, collector):
+    trace, queue, channel = "ef" * 16, f"traced-{system.name}", await system.channel()
+    out = await channel.declare_queue(queue, durable=True)
+    await publish(system, "emitting", {"id": "out", "action": "emit", "with": {"type": "emitted", "queue": queue}})
+    chained = [
+        {"queue": system.queue, "action": "requestUrl", "data": {"url": hook.url}},
+        {"queue": system.queue, "action": "emitting.go", "data": {"customerId": "c1"}},
+    ]
+    for name, envelope in (("reported", {"chained": chained}), ("expired", {"runAt": "2001-01-01T00:00:00Z"})):
+        data = {"url": hook.url, "resultHandler": {"event": name, "queue": queue}}
+        body = json.dumps({"type": "requestUrl", "data": data, **envelope}).encode()
+        message = aio_pika.Message(body, headers={"traceparent": f"00-{trace}-{'cd' * 8}-01"})
+        await channel.default_exchange.publish(message, system.queue)
+    messages = [await eventually(lambda: out.get(no_ack=True, fail=False)) for _ in range(3)]
+    parents = {json.loads(message.body)["type"]: message.headers["traceparent"].split("-") for message in messages}
+
+    def senders():
+        spans = {span.span_id.hex(): span for _, span in collector.spans() if span.trace_id.hex() == trace}
+        found = {kind: spans[parent[2]].name for kind, parent in parents.items() if parent[2] in spans}
+        assert found == {"reported": "reportResult", "expired": "reportResult", "emitted": "emit"}
+        received = [span.parent_span_id.hex() for span in spans.values() if span.name == "receive"]
+        return sorted(spans[parent].name if parent in spans else parent for parent in received) == [
+            *("cd" * 8, "cd" * 8, "publishChained", "publishChained")
+        ]
+
+    await eventually(senders)
+
+
+@pytest.mark.parametrize("header", ["junk", 7, b"\xff", {"a": 1}])
+async def test_a_message_with_a_broken_traceparent_runs_all_the_same(system, hook, header):
+    job = {"type": "requestUrl", "id": uuid.uuid4().hex, "data": {"url": hook.url}}
+    message = aio_pika.Message(
+        json.dumps(job).encode(), headers={"traceparent": bytearray(header) if header == b"\xff" else header}
+    )
+    await (await system.channel()).default_exchange.publish(message, system.queue)
+    assert (await system.ended(f"default:requestUrl:{job['id']}"))["status"] == "completed"
+
+
 async def scrape(system, url):
     families = text_string_to_metric_families((await system.http.get(f"{url}/metrics")).text)
     return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
@@ -127,6 +172,29 @@ async def test_a_worker_serves_its_attempts_and_readiness_on_its_metrics_port(sy
     ready = await system.http.get(f"{system.worker_url}/readyz")
     assert ready.json() == {"ready": True, "mongo": True, "temporal": True, "polling": True}
     assert (await scrape(system, system.bridge_url))["genjin_stuck_workflows",] == 0
+
+
+async def test_a_jobs_latency_counts_from_when_it_was_due_and_leaves_out_a_redrive(system, hook):
+    async def slowly(call):
+        await asyncio.sleep(0.3)
+        return 404
+
+    async def failed_so_far():
+        found = await scrape(system, system.worker_url)
+        return [found.get((f"genjin_job_latency_seconds_{part}", "failed", "requestUrl"), 0) for part in parts]
+
+    parts, due = ("count", "sum"), time.time() + 2
+    count, total = await failed_so_far()
+    hook.answer("/timed", slowly)
+    data = {"url": f"{hook.url}/timed"}
+    await system.enqueue({"type": "requestUrl", "id": "timed", "runAt": round(due * 1000), "data": data})
+    await system.ended(instance := "default:requestUrl:timed")
+    await retry(system.services, "default", InstanceFilter(id=instance), by="tester", dry_run=False)
+    await system.ended(instance)
+    assert len(hook.at("/timed")) == 2
+    new_count, new_total = await failed_so_far()
+    assert new_count == count + 1
+    assert 0.3 <= new_total - total <= hook.at("/timed")[1].time - due
 
 
 async def test_every_log_line_is_json_even_from_temporals_core(system):
