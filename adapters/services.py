@@ -20,6 +20,7 @@ ServiceT = TypeVar("ServiceT", bound=Service)
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        """Replaced when a running process reloads its workspaces."""
         self._made: dict[type[Service], Service] = {}
 
     def get(self, kind: type[ServiceT]) -> ServiceT:

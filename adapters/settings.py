@@ -1,16 +1,19 @@
 """`genjin.toml`, overridden by `GENJIN_*` variables (`__` steps into a table)."""
 
 import tomllib
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from adapters.crm.settings import CrmSettings, CrmWorkspace
 from adapters.http.settings import Connection, HttpSettings
 from adapters.section import Section
+from adapters.settings_files import FilesRead, read_settings_file
 from adapters.wecom.settings import WeComWorkspace
 from genjin.durations import Duration
 from genjin.errors import InvalidInput
@@ -40,6 +43,15 @@ class Retention(Section):
     """An ended instance's record of effects."""
 
 
+@dataclass(frozen=True, repr=False)
+class Origin:
+    """What is needed to load the settings again."""
+
+    folder: Path
+    supplied: dict[str, Any] | None
+    files: FilesRead
+
+
 _UNLISTED = WorkspaceSettings()
 
 
@@ -65,6 +77,9 @@ class Settings(BaseSettings):
     http: HttpSettings = HttpSettings()
     crm: CrmSettings = CrmSettings()
     workspaces: dict[str, WorkspaceSettings] = Field(default_factory=dict)
+    """A worker or a bridge follows edits of these, so read them from `Services.settings` at each use."""
+
+    _origin: Origin = PrivateAttr()
 
     @classmethod
     def settings_customise_sources(
@@ -76,6 +91,11 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
+
+    @property
+    def origin(self) -> Origin:
+        """Only settings that came from `load_settings` have one."""
+        return self._origin
 
     def workspace(self, name: str) -> WorkspaceSettings:
         """A CRM names workspaces of its own, so one that is not listed has the defaults."""
@@ -91,16 +111,22 @@ class Settings(BaseSettings):
         return value.get_secret_value()
 
 
-def load_settings(folder: Path, supplied: dict[str, Any] | None = None) -> Settings:
-    """`supplied` (the dev stack's addresses and sandbox) is laid over the file."""
-    path = folder / SETTINGS_FILE
+def load_settings(folder: Path, supplied: dict[str, Any] | None = None, files: FilesRead | None = None) -> Settings:
+    """`supplied` (the dev stack's addresses and sandbox) is laid over the file. `files` is told what was read."""
+    files, written = files or FilesRead(), {}
     try:
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        return Settings(**_merge(written, supplied or {}))
+        with files.noting():
+            with suppress(FileNotFoundError):
+                written = tomllib.loads(read_settings_file(folder / SETTINGS_FILE))
+            settings = Settings(**_merge(written, supplied or {}))
+    except OSError as error:
+        raise InvalidInput(f"{SETTINGS_FILE} cannot be read: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, SettingsError) as error:
         raise InvalidInput(f"{SETTINGS_FILE}: {error}") from None
     except ValidationError as error:
         raise InvalidInput(f"{SETTINGS_FILE}: {explain(error)}") from None
+    settings._origin = Origin(folder, supplied, files)
+    return settings
 
 
 def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

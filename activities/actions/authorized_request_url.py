@@ -9,6 +9,7 @@ from activities.actions.request_url import HttpAction, connection_of
 from adapters.http.hosts import HostBusy
 from adapters.http.oauth import AccessToken
 from adapters.http.request import Request, locate, reaches
+from adapters.http.rotation import Rotations
 from adapters.http.settings import Connection
 from genjin.actions.http import AUTHORIZED_REQUEST_URL, AuthorizedRequestUrl
 from genjin.errors import PermanentError
@@ -22,11 +23,16 @@ class AuthorizedRequestUrlAction(HttpAction[AuthorizedRequestUrl]):
     async def prepare(self, arguments: AuthorizedRequestUrl, call: Call) -> NotYet | None:
         if waiting := await super().prepare(arguments, call):
             return waiting
+        with_the_key = None if arguments.credentials else connection_of(arguments, call)
         try:
-            await _access_token(arguments, call).get()
+            fetch = _access_token(arguments, call).get
+            token = await call.services.get(Rotations).patiently(call.key, with_the_key, fetch)
         except HostBusy as busy:
             return busy.wait()
-        return None
+        return token if isinstance(token, NotYet) else None
+
+    def uses_secret_of(self, connection: Connection, arguments: AuthorizedRequestUrl) -> bool:
+        return arguments.credentials is None or super().uses_secret_of(connection, arguments)
 
     async def send(self, request: Request, arguments: AuthorizedRequestUrl, call: Call) -> JsonObject:
         access = _access_token(arguments, call)

@@ -1,6 +1,7 @@
 """`requestUrl`: call a URL, and return its reply or keep it as an attachment."""
 
 import re
+from functools import partial
 from typing import Any, TypeVar
 
 from activities.action import Action, Call
@@ -11,6 +12,7 @@ from adapters.http.client import HttpClient
 from adapters.http.hosts import HostBusy
 from adapters.http.reply import Reply
 from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, host_header, locate, reaches, with_query
+from adapters.http.rotation import Rotations
 from adapters.http.settings import Connection
 from genjin.actions.http import REQUEST_URL, RequestUrl
 from genjin.crm.jobs import JOB_EVENT
@@ -37,19 +39,27 @@ class HttpAction(Action[RequestT]):
         return await call.services.get(Attachments).awaited(call.workspace, wanted)
 
     async def perform(self, arguments: RequestT, call: Call) -> Accepted | NotYet:
-        request = await _build(arguments, call)
+        connection = connection_of(arguments, call)
+        request = await _build(arguments, connection, call)
+        with_its_secret = connection if connection and self.uses_secret_of(connection, arguments) else None
         try:
-            result = await self.send(request, arguments, call)
+            send = partial(self.send, request, arguments, call)
+            result = await call.services.get(Rotations).patiently(call.key, with_its_secret, send)
         except HostBusy as busy:
             return busy.wait()
         except ActionError as error:
-            if error.response and (connection := connection_of(arguments, call)):
+            if error.response and connection:
                 error.response["body"] = connection.without_secrets(error.response["body"])
             raise
+        if isinstance(result, NotYet):
+            return result
         summary = {"method": request.method, "host": request.url.host, "status": result["status"]}
         if "bodyError" in result:
             summary["bodyError"] = result["bodyError"]["code"]
         return Accepted(result, summary=summary)
+
+    def uses_secret_of(self, connection: Connection, arguments: RequestT) -> bool:
+        return reaches(locate(arguments.url, connection), connection) and bool(connection.secrets)
 
     async def send(self, request: Request, arguments: RequestT, call: Call) -> JsonObject:
         if arguments.is_file_response:
@@ -104,9 +114,8 @@ def connection_of(arguments: RequestUrl, call: Call) -> Connection | None:
     return call.settings.connections[arguments.connection]
 
 
-async def _build(arguments: RequestUrl, call: Call) -> Request:
-    connection, params = connection_of(arguments, call), arguments.merged_params()
-    url = locate(arguments.url, connection)
+async def _build(arguments: RequestUrl, connection: Connection | None, call: Call) -> Request:
+    url, params = locate(arguments.url, connection), arguments.merged_params()
     if arguments.params_format == "query":
         url = with_query(url, query_text(params))
     headers = list(arguments.headers.items())

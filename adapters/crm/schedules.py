@@ -27,7 +27,7 @@ _SHORTEST_CATCHUP = 10 * SECOND
 class SweepSchedules(Service):
     def __init__(self, services: Services) -> None:
         self._temporal = services.get(Temporal)
-        self._settings = services.settings
+        self._services = services
         self._prefix = f"{services.settings.task_queue}:sweep:"
 
     async def put(self, workspace: str, move_group_id: str, days: float, every: str, *, begin_now: bool) -> None:
@@ -37,12 +37,13 @@ class SweepSchedules(Service):
         interval = timedelta(seconds=seconds)
         # Intervals count from the epoch, so without an offset every workspace would be swept at once.
         offset = timedelta(seconds=int(digest(workspace), 16) % seconds)
+        settings = self._services.settings
         schedule = Schedule(
             action=ScheduleActionStartWorkflow(
                 SWEEP_WORKFLOW,
                 {"wsId": workspace, "moveGroupId": move_group_id, "days": days},
-                id=schedule_id + (_FROM_SETTINGS if self._settings.workspace(workspace).archive else ":event"),
-                task_queue=f"{self._settings.task_queue}-jobs",
+                id=schedule_id + (_FROM_SETTINGS if settings.workspace(workspace).archive else ":event"),
+                task_queue=f"{settings.task_queue}-jobs",
             ),
             spec=ScheduleSpec(intervals=[ScheduleIntervalSpec(every=interval, offset=offset)]),
             # One sweep makes up for all that an outage missed.
@@ -56,20 +57,19 @@ class SweepSchedules(Service):
                 lambda present: ScheduleUpdate(replace(schedule, state=present.description.schedule.state))
             )
 
-    async def drop_unlisted(self) -> None:
-        """Delete each schedule that the settings once asked for, and no longer do."""
-        client = await self._temporal.client()
-        async for listed in await client.list_schedules():
-            if not listed.id.startswith(self._prefix):
-                continue
-            if self._settings.workspace(listed.id.removeprefix(self._prefix)).archive:
-                continue
-            handle = client.get_schedule_handle(listed.id)
-            try:
-                action = (await handle.describe()).schedule.action
-                if isinstance(action, ScheduleActionStartWorkflow) and action.id.endswith(_FROM_SETTINGS):
-                    await handle.delete()
-            except RPCError as error:
-                # Another worker that is starting has deleted it.
-                if error.status != RPCStatusCode.NOT_FOUND:
-                    raise
+    async def workspaces(self) -> list[str]:
+        """Those that have a schedule. Temporal's list may be a moment behind."""
+        listed = await (await self._temporal.client()).list_schedules()
+        return [each.id.removeprefix(self._prefix) async for each in listed if each.id.startswith(self._prefix)]
+
+    async def drop_if_from_settings(self, workspace: str) -> None:
+        """A schedule that an event made stays."""
+        handle = (await self._temporal.client()).get_schedule_handle(self._prefix + workspace)
+        try:
+            action = (await handle.describe()).schedule.action
+            if isinstance(action, ScheduleActionStartWorkflow) and action.id.endswith(_FROM_SETTINGS):
+                await handle.delete()
+        except RPCError as error:
+            # Another worker has deleted it.
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise

@@ -33,7 +33,7 @@ class HttpClient(Service):
     async def exchange(self, request: Request) -> AsyncIterator[Reply]:
         """Yield the last reply after redirects, whatever its status. The deadline covers reading its body."""
         async with self._limit(request.url):
-            allowed, began = request.timeout_ms, monotonic_ms()
+            allowed, began, has_met_a_303 = request.timeout_ms, monotonic_ms(), False
             for _ in range(_MOST_REDIRECTS + 1):
                 host = request.url.host
                 try:
@@ -41,6 +41,7 @@ class HttpClient(Service):
                         if not (
                             request.follows_redirects and reply.status in _REDIRECTS and "location" in reply.headers
                         ):
+                            reply.follows_a_303 = has_met_a_303
                             yield reply
                             return
                 except NotSent as error:
@@ -54,6 +55,7 @@ class HttpClient(Service):
                 except TimedOut:
                     message = f"{host} did not finish within {format_duration(allowed)}"
                     raise RetryableError("timeout", message) from None
+                has_met_a_303 |= reply.status == 303
                 time_left = allowed - (monotonic_ms() - began)
                 request = request.redirected(reply.status, reply.headers["location"], time_left)
         raise PermanentError("too_many_redirects", f"{request.url.host} redirected over {_MOST_REDIRECTS} times")

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from adapters.clock import now_ms
 from adapters.http.bodies import form_body
 from adapters.http.client import HttpClient
+from adapters.http.reply import SecretRefused
 from adapters.http.request import Request, read_url
 from adapters.services import Services
 from adapters.token_cache import TokenCache
@@ -25,6 +26,7 @@ _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _ASSERTION_LIFETIME = HOUR
 _SHORTEST_KEY_BITS = 2048
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
+_ABOUT_THE_KEY = ("invalid_grant", "invalid_client")
 
 
 class _Granted(BaseModel):
@@ -67,7 +69,8 @@ class AccessToken:
         if reply.status >= 400:
             code = answer.get("error") if isinstance(answer, dict) else None
             code = code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else "token_refused"
-            raise PermanentError(code, f"{url.host} refused the service account an access token: {code}")
+            kind = SecretRefused if code in _ABOUT_THE_KEY else PermanentError
+            raise kind(code, f"{url.host} refused the service account an access token: {code}")
         try:
             granted = _Granted.model_validate(answer)
         except ValidationError:

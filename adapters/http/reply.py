@@ -29,6 +29,10 @@ _MOST_COMPRESSIONS = 3
 _FEED_BYTES = 16 * limits.KIB
 
 
+class SecretRefused(PermanentError):
+    """The host did not accept who was calling, and so has done nothing."""
+
+
 @dataclass(repr=False)
 class Reply:
     url: URL
@@ -36,6 +40,8 @@ class Reply:
     raw_headers: Sequence[tuple[bytes, bytes]]
     read_some: Callable[[], Awaitable[bytes]]
     """Gives the next bytes of the body, still compressed, and nothing at its end."""
+    follows_a_303: bool = False
+    """Then the host has acted on the call, whatever this reply's status is."""
     _opening: bytes | None = None
     """The first bytes that `chunks` gave, or None before it is called."""
     _was_read_to_its_end: bool = False
@@ -72,6 +78,8 @@ class Reply:
         message = f"{self.url.host} answered {self.status} {responses.get(self.status, '')}".rstrip()
         if self.status in (408, 429) or self.status >= 500:
             raise RetryableError(code, message, retry_after_ms=retry_after(self.headers.get("retry-after", "")))
+        if self.status in (401, 403) and not self.follows_a_303:
+            raise SecretRefused(code, message)
         raise PermanentError(code, message)
 
     def require_within(self, size: int, limit: int) -> None:

@@ -1,5 +1,6 @@
 """What actions may call, and the connections that hold their secrets."""
 
+import functools
 import ipaddress
 import re
 from pathlib import Path
@@ -9,9 +10,13 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from adapters.section import Section
+from adapters.settings_files import read_settings_file
 from genjin.actions.http import ServiceAccount, require_header
+from genjin.durations import MINUTE, Duration, format_duration, parse_duration
 from genjin.errors import InvalidInput
-from genjin.jsondata import parse_json
+from genjin.jsondata import digest, parse_json
+
+LONGEST_GRACE = 30 * MINUTE
 
 _HOST_NAME = re.compile(r"(?![\d.]+$)[\w-]+(\.[\w-]+)*\.?")
 # Shorter words, such as `Bearer` or `v2`, are no secrets.
@@ -33,7 +38,7 @@ def _key_file(given: Any) -> Any:
     if given.lstrip().startswith("{"):
         return parse_json(given, "the key")
     try:
-        return parse_json(Path(given).read_text(encoding="utf-8-sig"), "the key file")
+        return parse_json(read_settings_file(Path(given)), "the key file")
     except OSError as error:
         raise InvalidInput(f"the key file cannot be read: {error.strerror}") from None
 
@@ -50,6 +55,8 @@ class Connection(Section):
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     service_account: Annotated[ServiceAccount | None, BeforeValidator(_key_file)] = None
     """Google's key file: its path, its text, or a table of its fields."""
+    rotation_grace: Duration = "2m"
+    """How long a call whose secret is refused waits for a new one. Kubernetes may take a minute or more to bring it."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -57,6 +64,8 @@ class Connection(Section):
             raise InvalidInput("base_url starts with https:// or http://")
         if self.headers and not self.base_url:
             raise InvalidInput("headers need a base_url, since they are sent to that origin only")
+        if parse_duration(self.rotation_grace) > LONGEST_GRACE:
+            raise InvalidInput(f"rotation_grace is at most {format_duration(LONGEST_GRACE)}")
         for name, value in self.headers.items():
             require_header(name, value.get_secret_value())
         return self
@@ -67,6 +76,12 @@ class Connection(Section):
         url = urlsplit(self.base_url or "")
         in_url = [url.password or url.username or "", *(value for _, value in parse_qsl(url.query))]
         return list(filter(None, [*in_url, *(value.get_secret_value() for value in self.headers.values())]))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """It differs once the address or any secret has changed."""
+        key = self.service_account.private_key.get_secret_value() if self.service_account else None
+        return digest(self.base_url, key, [value.get_secret_value() for value in self.headers.values()])
 
     def without_secrets(self, text: str) -> str:
         """A host may quote the key that it refuses, and a job's producer is not meant to know that key."""

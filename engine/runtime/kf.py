@@ -15,27 +15,26 @@ from engine.runtime.kf_hand_over import expect_answers, hand_over_due
 from genjin.durations import MINUTE, SECOND
 
 # An account is also read with no callback, in case one was lost. WeCom allows few such reads, so they are rare.
-_READ_ANYWAY_MS = 5 * MINUTE
+_READ_ANYWAY = 5 * MINUTE
 
 
 async def read_accounts(services: Services) -> None:
     """Runs for as long as the worker does. It also hands over the conversations that no flow answers."""
-    apps = {name: workspace.wecom for name, workspace in services.settings.workspaces.items() if workspace.wecom}
-    if not apps:
-        return
     accounts, tasks = services.get(KfAccounts), Tasks()
-    to_read_at_start = [(name, account) for name, app in apps.items() for account in app.kf_accounts]
+    requested: set[tuple[str, str]] = set()
 
     async def start_readers() -> None:
-        while to_read_at_start:
-            await accounts.read_soon(*to_read_at_start[-1], now_ms())
-            to_read_at_start.pop()
-        while leased := await accounts.take(list(apps)):
+        apps = {name: workspace.wecom for name, workspace in services.settings.workspaces.items() if workspace.wecom}
+        listed = {(name, account) for name, app in apps.items() for account in app.kf_accounts}
+        for workspace, account in listed - requested:
+            await accounts.read_soon(workspace, account, now_ms())
+            requested.add((workspace, account))
+        requested.intersection_update(listed)
+        while apps and (leased := await accounts.take(list(apps))):
             tasks.spawn(_read(services, leased))
         await services.get(WorkNotices).wait(KF_BELL)
 
-    if handing_over := [name for name, app in apps.items() if app.hand_over_after]:
-        tasks.spawn(forever("kf.hand_over", partial(hand_over_due, services, handing_over)))
+    tasks.spawn(forever("kf.hand_over", partial(hand_over_due, services)))
     try:
         await forever("kf", start_readers)
     finally:
@@ -49,7 +48,7 @@ async def _read(services: Services, leased: Document) -> None:
     except Exception as error:
         report("kf.read_failed", error, workspace=leased["workspace"], account=leased["account"])
         failures = leased.get("failures", 0) + 1
-    gap = min(SECOND << min(failures - 1, 10), _READ_ANYWAY_MS) if failures else _READ_ANYWAY_MS
+    gap = min(SECOND << min(failures - 1, 10), _READ_ANYWAY) if failures else _READ_ANYWAY
     try:
         await accounts.release(leased, gap, failures=failures)
     except Exception as error:

@@ -36,10 +36,12 @@ async def expect_answers(api: Api, events: Sequence[Event]) -> None:
         await api.services.get(UnansweredMessages).add(messages, parse_duration(api.app.hand_over_after))
 
 
-async def hand_over_due(services: Services, workspaces: Sequence[str]) -> None:
+async def hand_over_due(services: Services) -> None:
     """Hand over a few of the conversations that are due, or wait a moment if none is."""
+    listed, unanswered = services.settings.workspaces, services.get(UnansweredMessages)
+    workspaces = [name for name, workspace in listed.items() if workspace.wecom and workspace.wecom.hand_over_after]
     due: dict[Conversation, DueMessage] = {}
-    while len(due) < _AT_ONCE and (message := await services.get(UnansweredMessages).take_due(workspaces)):
+    while workspaces and len(due) < _AT_ONCE and (message := await unanswered.take_due(workspaces)):
         due.setdefault(message.conversation, message)
     await asyncio.gather(*(_hand_over(services, message) for message in due.values()))
     if not due:

@@ -8,7 +8,7 @@ from pymongo.errors import AutoReconnect
 from activities.actions.check_requisitions_to_archive import ACTION
 from adapters.crm import requisitions
 from adapters.temporal import Temporal
-from engine.runtime.sweeps import schedule_sweeps
+from engine.runtime.sweeps import SweepScheduler
 from tests.crm.harness import OTHER_WS, WS, Board, bench_with
 from tests.support.waiting import eventually
 
@@ -117,13 +117,13 @@ async def test_schedules_follow_the_settings_and_keep_a_pause(crm_url, board, te
 
     async with started_with(every="2h") as first:
         client = await first.services.get(Temporal).client()
-        await schedule_sweeps(first.services)
+        await SweepScheduler(first.services).catch_up()
         await client.get_schedule_handle(f"{prefix}:sweep:{WS}").pause()
         other_group = await first.insert("groups", OTHER_WS)
         await first.run(ACTION, {"moveGroupId": str(other_group)}, workspace=OTHER_WS)
 
         async with started_with(every="3h", days=5) as second:
-            await schedule_sweeps(second.services)
+            await SweepScheduler(second.services).catch_up()
             await board.add(days=6)
             assert await second.run(ACTION, {}) == {"archived": 1, "moved": 0}
         assert ((await schedule()).spec.intervals[0].every, (await schedule()).state.paused) == (
@@ -133,6 +133,6 @@ async def test_schedules_follow_the_settings_and_keep_a_pause(crm_url, board, te
 
         await eventually(lambda: lists(WS, OTHER_WS))
         async with started_with() as third:
-            await schedule_sweeps(third.services)
+            await SweepScheduler(third.services).catch_up()
         await eventually(lambda: lists(OTHER_WS))
         await client.get_schedule_handle(f"{prefix}:sweep:{OTHER_WS}").delete()

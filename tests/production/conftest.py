@@ -32,6 +32,7 @@ async def sandbox():
 async def system(stack, hook, sandbox, collector, tmp_path_factory):
     """With tracing and the worker's metrics on, and a secret in every setting that can hold one."""
     guarded = {"base_url": f"{hook.url}/{SETTINGS_SECRET}?key={SETTINGS_SECRET}", "headers": {"X-Key": SETTINGS_SECRET}}
+    guarded["rotation_grace"] = "100ms"
     workspace = {
         "wecom": sandbox.settings(sandbox.url),
         "robots": {"sales": SETTINGS_SECRET},
