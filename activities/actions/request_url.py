@@ -14,12 +14,16 @@ from adapters.http.reply import Reply
 from adapters.http.request import CALL_TIMEOUT, FILE_TIMEOUT, Request, host_header, locate, reaches, with_query
 from adapters.http.rotation import Rotations
 from adapters.http.settings import Connection
+from adapters.mongo.catalog import Catalog
+from adapters.mongo.instances import Instances
 from genjin.actions.http import REQUEST_URL, RequestUrl
 from genjin.crm.jobs import JOB_EVENT
 from genjin.durations import parse_duration
 from genjin.errors import ActionError, InvalidInput, PermanentError, RetryableError
+from genjin.identity import ref_of
 from genjin.jsondata import JsonObject, parse_json, require_plain
 from genjin.machine.outcomes import Accepted, NotYet
+from genjin.steps.action import ActionStep
 
 RequestT = TypeVar("RequestT", bound=RequestUrl)
 
@@ -33,12 +37,17 @@ class HttpAction(Action[RequestT]):
 
     async def prepare(self, arguments: RequestT, call: Call) -> NotYet | None:
         arguments.require_workspace(call.workspace)
+        if arguments.pointless_argument and not await _published_by_first_release(call):
+            raise PermanentError("bad_argument", f"{self.contract.name}: {arguments.pointless_argument}")
         if not arguments.files:
             return None
         wanted = {f"files.{field}": attach_id for field, attach_id in arguments.files.items()}
         return await call.services.get(Attachments).awaited(call.workspace, wanted)
 
     async def perform(self, arguments: RequestT, call: Call) -> Accepted | NotYet:
+        if arguments.method == "DELETE" and arguments.body_type and await _published_by_first_release(call):
+            # Its params have always gone in the query. Without them, the DELETE might remove far more.
+            arguments = arguments.model_copy(update={"body_type": None})
         connection = connection_of(arguments, call)
         request = await _build(arguments, connection, call)
         with_its_secret = connection if connection and self.uses_secret_of(connection, arguments) else None
@@ -74,6 +83,22 @@ class HttpAction(Action[RequestT]):
             # A flow may save the result in its context, which is in Temporal's history.
             headers = {name: value for name, value in headers.items() if not _MAY_BE_SECRET.search(name)}
         return {"status": reply.status, "headers": headers, **body}
+
+
+async def _published_by_first_release(call: Call) -> bool:
+    """Release 0.1.0 passed over some uses of `bodyType` and `expectType`. For jobs, see `genjin.crm.first_release`."""
+    record = None if call.trigger.type == JOB_EVENT else await call.services.get(Instances).as_started(ref_of(call.key))
+    if record is None:
+        return False
+    catalog = call.services.get(Catalog)
+    # An action does not know which of the instance's flows its step is in, so it asks of each that has such a step.
+    for flow in (await catalog.pinned(record)).flows.values():
+        given = {name for step in flow.by_id.values() if isinstance(step, ActionStep) for name in step.arguments}
+        if given.isdisjoint({"bodyType", "expectType"}):
+            continue
+        if (await catalog.version(record.workspace, flow.name, flow.version or 0))["format"] == 1:
+            return True
+    return False
 
 
 async def _exchange(request: Request, arguments: RequestUrl, call: Call) -> tuple[Reply, JsonObject]:

@@ -140,20 +140,26 @@ class RequestUrl(CrmArguments):
             raise InvalidInput("paramsRaw holds a JSON object, unless it is the whole of a JSON body")
         return raw
 
+    @property
+    def pointless_argument(self) -> str | None:
+        """Why an argument can have no effect. Flows that were published by release 0.1.0 may have such a one."""
+        # A query is a form, so `bodyType: form` can be obeyed with any method.
+        if self.body_type in ("json", "multipart") and self.method in ("GET", "HEAD"):
+            return f"{self.method} has no body: bodyType needs a method such as POST"
+        if self.expect_type and not self.is_file_response:
+            return "expectType checks a file, so it needs isFileResponse"
+        return None
+
     @model_validator(mode="after")
     def _every_argument_can_be_obeyed(self) -> Self:
         if not self.url.strip() and not self.connection:
             raise InvalidInput("url is required")
-        # A query is a form, so `bodyType: form` can be obeyed with any method.
-        needs_a_body = self.files or self.body is not None or self.body_type in ("json", "multipart")
-        if needs_a_body and self.method in ("GET", "HEAD"):
-            raise InvalidInput(f"{self.method} has no body: body, bodyType and files need a method such as POST")
+        if (self.files or self.body is not None) and self.method in ("GET", "HEAD"):
+            raise InvalidInput(f"{self.method} has no body: body and files need a method such as POST")
         if self.body is not None and (self.body_type or self.files):
             raise InvalidInput("body is sent as it is, so leave out bodyType and files")
         if self.files and self.params_format != "multipart":
             raise InvalidInput("files need bodyType multipart")
-        if self.expect_type and not self.is_file_response:
-            raise InvalidInput("expectType checks a file, so it needs isFileResponse")
         if self.response_type and self.is_file_response:
             raise InvalidInput("give responseType or isFileResponse, not both")
         require_plain(self.merged_params(), "params")

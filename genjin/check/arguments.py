@@ -9,10 +9,13 @@ from pydantic import ValidationError
 
 from genjin.actions.catalog import contracts
 from genjin.actions.contract import FROM_TRIGGER, Contract
+from genjin.actions.http import RequestUrl
 from genjin.actions.internal import EMIT
+from genjin.check.secrets import literal_texts
 from genjin.errors import ExpressionError
 from genjin.events import EVENT_TYPE
 from genjin.expressions.inserts import OPENING, sole_insert, split
+from genjin.expressions.syntax import lexemes_of, parse
 from genjin.expressions.templates import require_fixed_host
 from genjin.language.outline import Outline, OutlineStep, as_map, as_name
 from genjin.language.problems import Place, split_advice, suggest
@@ -20,6 +23,13 @@ from genjin.language.validation import Finding, findings_of
 
 # These problems remain whatever is inserted, since a text with an insert is still text, and is no shorter.
 _TRUE_FOR_ANY_INSERT = re.compile(r"limit of|at most \d+ characters|should be a (list|map)")
+
+_MARKUP = re.compile(r'[<{"]')
+_ESCAPING = ("replace", "quote")
+_INSTEAD_OF_AN_INSERT = {
+    "paramsRaw": "write the fields under params",
+    "body": "write the fields under params, or make the body one insert that escapes each value with replace()",
+}
 
 
 def flow_contracts() -> dict[str, Contract[Any]]:
@@ -41,7 +51,8 @@ def check_actions(outline: Outline) -> Iterator[Finding]:
             yield from _check_arguments(step, available[name])
         if available[name].http_call:
             yield from _check_url(step)
-            yield from _check_raw_params(step)
+            yield from _check_raw_texts(step)
+            yield from _check_pointless_arguments(step)
         elif name == EMIT.name:
             yield from _check_emitted_type(step)
 
@@ -109,12 +120,31 @@ def _check_url(step: OutlineStep) -> Iterator[Finding]:
         yield place, "the url does not start with http:// or https://", "write it whole, or name a connection"
 
 
-def _check_raw_params(step: OutlineStep) -> Iterator[Finding]:
-    with suppress(ExpressionError):
-        parts = split(as_name(as_map(step.data.get("with")).get("paramsRaw")) or "")
-        if len(parts) > 1 and sole_insert(parts) is None:
-            message = "a value inserted in the text of paramsRaw could add JSON keys of its own"
-            yield (*step.place, "with", "paramsRaw"), message, "write the fields under params"
+def _check_raw_texts(step: OutlineStep) -> Iterator[Finding]:
+    for name, fix in _INSTEAD_OF_AN_INSERT.items():
+        with suppress(ExpressionError):
+            parts = split(as_name(as_map(step.data.get("with")).get(name)) or "")
+            source = sole_insert(parts)
+            if len(parts) > 1 and (source is None or _joins_values_to_markup(source)):
+                message = f"a value inserted in the text of {name} could change its structure"
+                yield (*step.place, "with", name), message, fix
+
+
+def _joins_values_to_markup(source: str) -> bool:
+    """This finds an expression that escapes nothing. It cannot tell whether one escapes enough."""
+    words = {text for _, text in lexemes_of(source)}
+    has_markup = any(_MARKUP.search(text) for text in literal_texts(source))
+    return has_markup and bool(parse(source).paths and words & {"+", "format"}) and words.isdisjoint(_ESCAPING)
+
+
+def _check_pointless_arguments(step: OutlineStep) -> Iterator[Finding]:
+    given = as_map(step.data.get("with"))
+    for name, depends_on in (("bodyType", "method"), ("expectType", "isFileResponse")):
+        # If either is an insert, only running the step can tell.
+        with suppress(ValidationError):
+            pair = RequestUrl.model_validate({"url": "/"} | {key: given.get(key) for key in (name, depends_on)})
+            if pair.pointless_argument:
+                yield (*step.place, "with", name), *split_advice(pair.pointless_argument)
 
 
 def _check_emitted_type(step: OutlineStep) -> Iterator[Finding]:

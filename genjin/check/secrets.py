@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,7 +10,7 @@ from genjin.actions.catalog import traits
 from genjin.actions.http import METHODS_WITHOUT_BODY
 from genjin.errors import ExpressionError
 from genjin.expressions.inserts import split
-from genjin.expressions.syntax import parse
+from genjin.expressions.syntax import lexemes_of, parse
 from genjin.jsondata import JsonObject
 from genjin.language.outline import Outline, as_map, as_name, leaves
 from genjin.language.problems import Place
@@ -20,6 +21,12 @@ _SECRET_NAME = re.compile(
 )
 _ROBOT_KEY = re.compile(r"key=|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SCHEME_ALONE = re.compile(r"\s*(bearer|basic|token|\w+=)?\s*", re.IGNORECASE)
+_NAME_WITH_A_VALUE = (
+    # In JSON, in an XML element, and in an XML attribute or a form.
+    re.compile(r'"([\w-]{1,60})"\s*:\s*"[^"]'),
+    re.compile(r"<(?:\w{1,60}:)?([\w-]{1,60})(?:\s[^<>]{0,500})?(?<!/)>\s*(?:[^<\s]|<!\[CDATA\[[^\]])"),
+    re.compile(r"""(?<![\w-])([\w-]{1,60})=["']?[^"'&\s]"""),
+)
 _EXPOSED = "a secret in a flow would reach Temporal's history"
 _USE_A_CONNECTION = "put it in a connection in genjin.toml, and name that with connection"
 
@@ -45,15 +52,29 @@ def _in_request(given: JsonObject, context: JsonObject) -> Iterator[tuple[Place,
     for at, value in leaves(as_map(given.get("params"))):
         if at and _is_secret(str(at[-1]), in_query=in_query) and _fixed_text(value, context):
             yield ("params", *at), f"the parameter {at[-1]}"
-    for name in re.findall(r'"([\w-]{1,60})"\s*:\s*"[^"]', _fixed_text(given.get("paramsRaw"), context)):
-        if _is_secret(name):
-            yield ("paramsRaw",), f"the parameter {name}"
+    for key in ("paramsRaw", "body"):
+        for name in dict.fromkeys(filter(_is_secret, _names_with_values(given.get(key), context))):
+            yield (key,), f"the parameter {name}"
     url = _fixed_text(given.get("url"), context)
     if re.match(r"\s*\w*:?//[^/?#]*@", url):
         yield ("url",), "the user and password in the url"
     for name in re.findall(r"[?&]([^=&?]+)=[^&#]", url):
         if _is_secret(unquote(name), in_query=True):
             yield ("url",), f"the url's parameter {name}"
+
+
+def _names_with_values(value: Any, context: JsonObject) -> Iterator[str]:
+    """The names to which a raw text gives a fixed value."""
+    texts = [_fixed_text(value, context)]
+    with suppress(ExpressionError):
+        texts += [text for source in split(as_name(value) or "")[1::2] for text in literal_texts(source)]
+    for text in texts:
+        yield from (name for pattern in _NAME_WITH_A_VALUE for name in pattern.findall(text))
+
+
+def literal_texts(source: str) -> list[str]:
+    """The texts in an expression, without their quotes."""
+    return [text[1:-1].replace('\\"', '"') for kind, text in lexemes_of(source) if kind == "text"]
 
 
 def _is_secret(name: str, *, in_query: bool = False) -> bool:

@@ -92,6 +92,8 @@ def test_a_job_that_was_stored_in_the_wrong_workspace_is_not_redriven_there():
         ({"url": "u", "botId": 7, "resultHandler": HANDLER | {"own": 1}}, {"url": "u"}),
         ({"responseType": "arraybuffer", "response_type": 1, "expectType": "image/*"}, {}),
         ({"isFileResponse": "false", "expectType": "image/*"}, {"isFileResponse": "false"}),
+        ({"bodyType": "json"}, {}),
+        ({"method": "HEAD", "bodyType": "multipart"}, {"method": "HEAD"}),
         ({"method": "delete", "bodyType": "json"}, {"method": "delete"}),
         ({"method": "POST", "bodyType": "form"}, {"method": "POST", "bodyType": "form"}),
     ],

@@ -134,12 +134,10 @@ def test_retry_after_may_be_a_date():
         ({"connection": "nope"}, "connection"),
         ({"wsId": OTHER_WS}, "wsId"),
         ({"files": {"f": "1"}}, "POST"),
-        ({"bodyType": "json"}, "POST"),
         ({"body": "s3cret"}, "POST"),
         ({"method": "POST", "body": {"s3cret": 1}}, "use params"),
         ({"method": "POST", "body": "s3cret", "bodyType": "json"}, "bodyType"),
         ({"method": "POST", "body": "s3cret李", "headers": {"Content-Type": "text/xml; charset=koi8-r"}}, "koi8-r"),
-        ({"expectType": "image/*"}, "isFileResponse"),
         ({"isFileResponse": True, "responseType": "json"}, "isFileResponse"),
     ],
 )
