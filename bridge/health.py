@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, Request
-from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Gauge, generate_latest
 from pymongo.errors import PyMongoError
 from starlette.responses import JSONResponse, Response
 
@@ -17,6 +17,8 @@ from genjin.errors import GenjinError
 from genjin.jsondata import JsonObject
 
 _PATIENCE = 2 * SECOND
+
+_READY = Gauge("genjin_ready", "1 while a worker is `polling`, or a bridge keeps up with its `queue`", ["check"])
 
 
 async def _problem_with(probe: Awaitable[object]) -> str | None:
@@ -53,6 +55,9 @@ def health_router(services: Services, own_checks: Callable[[], JsonObject]) -> A
 
     @router.get("/metrics")
     async def metrics() -> Response:
+        for name, value in own_checks().items():
+            if isinstance(value, bool):
+                _READY.labels(name).set(value)
         await (deployment := services.get(Metrics)).refresh()
         return Response(generate_latest(REGISTRY) + generate_latest(deployment), media_type=CONTENT_TYPE_LATEST)
 

@@ -4,7 +4,7 @@ It keeps these fields in a job's record, which is how they share the record's re
 
     result.checkedAs  The status at which the job last proved to owe nothing. A redriven job can end in another.
     result.due        No worker takes the job before this time.
-    result.tries      How often a worker has taken it.
+    result.failures   How often its result could not be published.
     result.error      What its handler is told: an error, or null for a success.
 """
 
@@ -34,7 +34,7 @@ def _due() -> Document:
 @dataclass(frozen=True, slots=True)
 class EndedJob:
     record: Record
-    earlier_tries: int
+    failures: int
 
 
 class JobEndings(Service):
@@ -54,17 +54,20 @@ class JobEndings(Service):
     async def count_unchecked(self) -> int:
         return await self.collection.count_documents(_unchecked())
 
+    async def count_unpublished(self) -> int:
+        return await self.collection.count_documents(_unchecked(**{"result.failures": {"$gt": 0}}))
+
     async def take(self, ref: str) -> EndedJob | None:
         """Lease the job, or return None if another worker has. The lease is journaled, and with it the ending."""
-        lease = {"$set": {"result.due": now_ms() + LEASE}, "$inc": {"result.tries": 1}}
+        lease = {"$set": {"result.due": now_ms() + LEASE}}
         found = await self.collection.find_one_and_update({"_id": ref, **_due()}, lease, {"trace": False})
-        return EndedJob(Record.model_validate(found), found.get("result", {}).get("tries", 0)) if found else None
+        return EndedJob(Record.model_validate(found), found.get("result", {}).get("failures", 0)) if found else None
 
-    async def postpone(self, ref: str, until: int) -> None:
-        await self._unjournaled.update_one({"_id": ref}, {"$set": {"result.due": until}})
+    async def postpone(self, ref: str, until: int, *, failures: int) -> None:
+        await self._unjournaled.update_one({"_id": ref}, {"$set": {"result.due": until, "result.failures": failures}})
 
     async def mark_checked(self, record: Record) -> None:
-        change = {"$set": {"result.checkedAs": record.status}, "$unset": {"result.due": "", "result.tries": ""}}
+        change = {"$set": {"result.checkedAs": record.status}, "$unset": {"result.due": "", "result.failures": ""}}
         await self._unjournaled.update_one({"_id": record.ref}, change)
 
     async def decide(self, ref: str, error: JsonObject | None) -> JsonObject | None:

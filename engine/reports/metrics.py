@@ -12,6 +12,7 @@ from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
+from adapters.mongo.job_endings import JobEndings
 from adapters.mongo.leases import Backlog
 from adapters.mongo.ledger import Ledger
 from adapters.services import Service, Services
@@ -59,8 +60,10 @@ class Metrics(Service):
             await self._services.get(DeadLetters).count_all(),
             await self._services.get(Ledger).count_unknown(),
         )
+        results = await self._services.get(JobEndings).count_unpublished()
         return [
             instances,
+            GaugeMetricFamily("genjin_unpublished_results", "Ended jobs whose result cannot be sent", value=results),
             GaugeMetricFamily("genjin_dead_letters", "Dead letters that wait for a redrive", value=letters),
             GaugeMetricFamily("genjin_unknown_sends", "Messages that may or may not have gone out", value=unknown),
         ]

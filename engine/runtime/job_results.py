@@ -44,10 +44,11 @@ async def _check(services: Services, ref: str) -> None:
         if await _publish_what_is_owed(services, ended.record):
             await endings.mark_checked(ended.record)
         else:
-            await endings.postpone(ref, now_ms() + _CHECK_EVERY)
+            await endings.postpone(ref, now_ms() + _CHECK_EVERY, failures=ended.failures)
     except Exception as error:
         report("job.result_not_published", error, instance=ended.record.id)
-        await endings.postpone(ref, now_ms() + min(SECOND << min(ended.earlier_tries, 10), _LONGEST_RETRY))
+        wait = min(SECOND << min(ended.failures, 10), _LONGEST_RETRY)
+        await endings.postpone(ref, now_ms() + wait, failures=ended.failures + 1)
 
 
 async def _publish_what_is_owed(services: Services, record: Record) -> bool:

@@ -171,8 +171,9 @@ async def test_a_failure_that_the_broker_has_not_taken_is_published_unchanged_af
     await job.send(refusing=True)
     await job.system.until(job.id, step="reportError")
     await job.cancel()
-    await eventually(lambda: "job.result_not_published" in job.system.logs())
+    await eventually(unpublished := job.system.services.get(JobEndings).count_unpublished)
     error = await job.error()
+    assert (await unpublished(), "job.result_not_published" in job.system.logs()) == (0, True)
     assert (error["code"], error["status"], error["body"]) == ("http_404", 404, "no such order")
 
 

@@ -8,6 +8,11 @@ from tests.support.system import free_port, running
 from tests.support.targets import target
 
 
+def pytest_terminal_summary(terminalreporter):
+    if any("promtool" in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_line("promtool is not on PATH, so the alert rules were not run.", yellow=True)
+
+
 @pytest.fixture(scope="package")
 async def hook():
     async with target() as hook:
