@@ -1,5 +1,6 @@
-"""Bearer tokens for the HTTP API: a JWT that names one workspace, its holder, and what they may do there."""
+"""Bearer tokens for the HTTP API: a JWT that names its holder, one workspace or all, and what they may do there."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,9 +13,11 @@ from adapters.sealing import derive_key, secret_keys
 from adapters.services import Service, Services
 from genjin.durations import SECOND
 from genjin.errors import GenjinError, InvalidInput
+from genjin.jsondata import JsonObject, digest
 
 _ALGORITHM = "HS256"
 _AUDIENCE = "genjin-api"
+_ID_DIGITS, _CHECK_DIGITS = 20, 4
 
 
 class Right(StrEnum):
@@ -39,8 +42,17 @@ class BadToken(GenjinError):
 @dataclass(frozen=True, slots=True)
 class Caller:
     subject: str
-    workspace: str
+    only_workspace: str | None
+    """None for the operator of all workspaces, unless the request names one."""
     rights: frozenset[Right]
+    token_id: str
+
+    @property
+    def workspace(self) -> str:
+        """The one to act in."""
+        if self.only_workspace is None:
+            raise InvalidInput("the token is for all workspaces, so name one: add ?workspace=NAME")
+        return self.only_workspace
 
     @property
     def actor(self) -> str:
@@ -48,12 +60,13 @@ class Caller:
         return f"api:{self.subject}"
 
     def may(self, right: Right) -> bool:
-        return any(right in _INCLUDES[held] for held in self.rights)
+        return any(right in _INCLUDES[granted] for granted in self.rights)
 
 
 class _Claims(BaseModel):
     sub: str = Field(min_length=1)
-    workspace: str = Field(min_length=1)
+    workspace: str | None = Field(min_length=1)
+    """Null means all. It must be there even then, so that a token which merely lacks it opens nothing."""
     rights: frozenset[Right]
 
 
@@ -61,7 +74,8 @@ class ApiTokens(Service):
     def __init__(self, services: Services) -> None:
         self._keys = [derive_key(secret, "api tokens") for secret in secret_keys(services.settings)]
 
-    def mint(self, *, workspace: str, subject: str, rights: Iterable[Right], lifetime_ms: int) -> str:
+    def mint(self, *, workspace: str | None, subject: str, rights: Iterable[Right], lifetime_ms: int) -> str:
+        """With None as its workspace, it is good for all."""
         if not subject.strip():
             raise InvalidInput("a token needs a subject: the audit names it as the maker of each change")
         claims = {
@@ -70,10 +84,19 @@ class ApiTokens(Service):
             "workspace": workspace,
             "rights": sorted(set(rights)),
             "exp": (now_ms() + lifetime_ms) // SECOND,
+            # Two tokens that are otherwise alike must have different ids.
+            "jti": secrets.token_hex(8),
         }
         return jwt.encode(claims, self._keys[0], _ALGORITHM)
 
+    @staticmethod
+    def id_of(token: str) -> str:
+        """Made from what the token says, and not from its text, of which base64 allows several spellings."""
+        claims: JsonObject = jwt.decode(token, options={"verify_signature": False})
+        return _with_check_digits(digest(sorted(claims.items()), length=_ID_DIGITS))
+
     def verify(self, token: str) -> Caller:
+        """This needs no server, so it does not know whether the token was revoked. `RevokedTokens` does."""
         for key in self._keys:
             try:
                 signed = jwt.decode(token, key, [_ALGORITHM], audience=_AUDIENCE, options={"require": ["exp"]})
@@ -84,5 +107,14 @@ class ApiTokens(Service):
                 raise BadToken("the token has expired: make another with `genjin token`") from None
             except (jwt.InvalidTokenError, ValidationError):
                 raise BadToken("the token is not one that `genjin token` makes") from None
-            return Caller(claims.sub, claims.workspace, claims.rights)
+            return Caller(claims.sub, claims.workspace, claims.rights, self.id_of(token))
         raise BadToken("the token was not signed with this deployment's secret_key")
+
+
+def is_token_id(text: str) -> bool:
+    """No list of tokens is kept, so only the check digits can tell that an id is mistyped."""
+    return text == _with_check_digits(text[:_ID_DIGITS])
+
+
+def _with_check_digits(digits: str) -> str:
+    return digits + digest(digits, length=_CHECK_DIGITS)

@@ -14,7 +14,8 @@ def read_flows(paths: Sequence[Path]) -> dict[str, str]:
 
 def print_published(published: Sequence[Published]) -> None:
     for flow in published:
-        name, version = flow.flow, flow.version
-        say(f"Published {name} version {version}." if flow.changed else f"{name} is unchanged: version {version}.")
+        name, version, where = flow.flow, flow.version, f"{flow.workspace}: " if flow.workspace else ""
+        news = f"Published {name} version {version}." if flow.changed else f"{name} is unchanged: version {version}."
+        say(where + news)
         for warning in flow.warnings:
-            note(f"Warning: {name}: {warning}")
+            note(f"Warning: {where}{name}: {warning}")

@@ -43,6 +43,10 @@ def omitted_if_none(description: str) -> Any:
     return Field(default=None, exclude_if=lambda value: value is None, description=description)
 
 
+class InWorkspace(Result):
+    workspace: str | None = omitted_if_none("Given only in a result that covers several workspaces.")
+
+
 def optional_time(milliseconds: int | None, zone: ZoneInfo) -> Time | None:
     return None if milliseconds is None else format_time(milliseconds, zone)
 

@@ -1,4 +1,4 @@
-"""Kept until somebody redrives it: a bad message, a failed job, an event that cannot be routed."""
+"""Bad messages, failed jobs and events that cannot be routed. Each is kept until it is redriven or discarded."""
 
 from collections.abc import Sequence
 
@@ -41,6 +41,11 @@ class DeadLetters(Service):
         await self.collection.update_one(
             {"_id": letter_id}, {"$set": values | {"status": "open", "at": now_ms()}}, upsert=True
         )
+        # Slow to import, and the commands that only read dead letters do not need it.
+        from adapters.dead_letter_signals import signal_added
+
+        # The other details are left out, since the message itself is among them.
+        signal_added(letter_id, workspace, kind, reason, type=details.get("type"), instance=details.get("instance"))
 
     async def redriven(self, letter_id: str, begun: int) -> None:
         """It stays open if it has already failed again since the redrive was `begun`."""

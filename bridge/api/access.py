@@ -1,10 +1,11 @@
 """Who is calling, and what they may do.
 
-A route takes one of `Reader`, `Sender`, `Manager` and `Admin`, and acts in that caller's workspace alone.
+A route takes one of `Reader`, `Sender`, `Manager` and `Admin`, and acts in `caller.workspace` alone. A route that can
+do without a workspace, for the operator of all of them, reads `caller.only_workspace` instead.
 """
 
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -15,7 +16,9 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
 from adapters.api_tokens import ApiTokens, BadToken, Caller, Right
+from adapters.mongo.revoked_tokens import RevokedTokens
 from adapters.services import Services
+from bridge.api.shapes import WHICH_WORKSPACE
 from bridge.body import read_body
 from genjin.errors import GenjinError, InvalidInput
 from genjin.jsondata import parse_json
@@ -56,7 +59,7 @@ class _ReadRequest(Request):
 
 
 class _GuardedRoute(APIRoute):
-    """FastAPI reads and parses a body of any size before it runs a dependency, so the token and size come first."""
+    """FastAPI reads and parses a body of any size before it runs a dependency, so this checks both first."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -96,7 +99,11 @@ async def _authenticate(request: Request) -> Caller:
     bearer = await _BEARER(request)
     if bearer is None:
         raise BadToken("send the header `Authorization: Bearer TOKEN`, with a token from `genjin token`")
-    return (await _services(request)).get(ApiTokens).verify(bearer.credentials)
+    services = await _services(request)
+    caller = services.get(ApiTokens).verify(bearer.credentials)
+    if await services.get(RevokedTokens).has(caller.token_id):
+        raise BadToken("the token was revoked")
+    return caller
 
 
 async def _services(request: Request) -> Services:
@@ -108,14 +115,16 @@ def _caller_with(right: Right) -> Any:
     async def check(
         request: Request,
         _documented: Annotated[object, Depends(_BEARER)],
-        workspace: Annotated[str | None, Query(description="If given, it must be the token's.")] = None,
+        workspace: Annotated[str | None, Query(description=WHICH_WORKSPACE)] = None,
     ) -> Caller:
         caller: Caller = request.state.caller
-        if workspace is not None and workspace != caller.workspace:
+        if workspace is not None and caller.only_workspace not in (None, workspace):
             raise Forbidden(f"the token is for the workspace {caller.workspace!r}")
         if not caller.may(right):
             raise Forbidden(f"the token lacks the right {right}: make one with `genjin token --right {right}`")
-        return caller
+        if workspace is not None and not workspace.strip():
+            raise InvalidInput("a workspace's name cannot be empty")
+        return caller if workspace is None else replace(caller, only_workspace=workspace)
 
     return Depends(check)
 

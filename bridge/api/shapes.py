@@ -14,6 +14,8 @@ from genjin.times import parse_time
 FilterT = TypeVar("FilterT", bound=Filter)
 GivenT = TypeVar("GivenT", bound="Given")
 
+WHICH_WORKSPACE = "A token for all workspaces chooses one with this. With any other token, it must be the token's own."
+
 Version = Annotated[int, Field(ge=1, le=10**9)]
 
 
@@ -33,8 +35,7 @@ class Answer(BaseModel):
 
 
 class GivenInQuery(Given):
-    workspace: str | None = None
-    """If given, it must be the token's."""
+    workspace: str | None = Field(default=None, description=WHICH_WORKSPACE)
 
 
 class Paging(GivenInQuery):

@@ -4,22 +4,26 @@ from typing import Annotated
 
 import typer
 
-from cli.options import DEFAULT_WORKSPACE, Json, Workspace
+from adapters.mongo.workspaces import Workspaces
+from adapters.services import Services
+from cli.options import Json, WorkspaceOfId
 from cli.output import print_json, say
 from cli.project import operator, run_with_services
-from engine.operations.instances import approve
+from engine.operations.instances import Approved, approve
 
 
 def command(
     instance: Annotated[str, typer.Argument(metavar="ID")],
     choice: Annotated[str, typer.Argument(metavar="CHOICE", help="One of the step's options.")],
     step: Annotated[str | None, typer.Option(metavar="ID", help="Which, if it waits for several.")] = None,
-    workspace: Workspace = DEFAULT_WORKSPACE,
+    workspace: WorkspaceOfId = None,
     as_json: Json = False,
 ) -> None:
-    result = run_with_services(
-        lambda services: approve(services, workspace, instance, choice, by=operator(), step=step)
-    )
+    async def answer(services: Services) -> Approved:
+        home = workspace or await services.get(Workspaces).of_instance(instance)
+        return await approve(services, home, instance, choice, by=operator(), step=step)
+
+    result = run_with_services(answer)
     if as_json:
         print_json(result)
     else:

@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from adapters.mongo.filters import LetterFilter
+from adapters.mongo.workspaces import Workspaces
 from adapters.services import Services
 from cli.bulk import All, DryRun, OptionalId, change
 from cli.filters import Filters, with_filters
-from cli.listing import Limit, print_listing
-from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
+from cli.listing import Limit, pages, print_listing
+from cli.options import AllWorkspaces, Json, OptionalWorkspace, WorkspaceOfId, Yes, one_or_all
 from cli.output import say
 from cli.project import operator, run_with_services
 from engine.operations.bulk import Changed
@@ -24,13 +24,21 @@ command = typer.Typer()
 @command.command("list")
 @with_filters
 def _list(
-    filters: Filters[LetterFilter], limit: Limit = None, workspace: Workspace = DEFAULT_WORKSPACE, as_json: Json = False
+    filters: Filters[LetterFilter],
+    limit: Limit = None,
+    workspace: OptionalWorkspace = None,
+    all_workspaces: AllWorkspaces = False,
+    as_json: Json = False,
 ) -> None:
     """List dead letters with their reasons, oldest first."""
+    only = one_or_all(workspace, all_workspaces)
+    columns = (*(() if only else ("workspace",)), "id", "at", "kind", "type", "reason")
 
     async def show(services: Services) -> None:
-        read_page = partial(list_dead_letters, services, workspace, filters.read(services.settings, workspace))
-        await print_listing(read_page, ("id", "at", "kind", "type", "reason"), limit=limit, as_json=as_json)
+        read_page = pages(
+            services, only or await services.get(Workspaces).with_dead_letters(), list_dead_letters, filters
+        )
+        await print_listing(read_page, columns, limit=limit, as_json=as_json)
 
     run_with_services(show)
 
@@ -43,7 +51,8 @@ def _changing(operation: Callable[..., Awaitable[Changed]], verb: str, done: str
         everything: All = False,
         dry_run: DryRun = False,
         yes: Yes = False,
-        workspace: Workspace = DEFAULT_WORKSPACE,
+        workspace: WorkspaceOfId = None,
+        all_workspaces: AllWorkspaces = False,
         as_json: Json = False,
     ) -> None:
         change(
@@ -52,6 +61,7 @@ def _changing(operation: Callable[..., Awaitable[Changed]], verb: str, done: str
             filters,
             words=(verb, done, "dead letter"),
             workspace=workspace,
+            all_workspaces=all_workspaces,
             everything=everything,
             dry_run=dry_run,
             yes=yes,
@@ -66,9 +76,14 @@ command.command("discard", help="Give them up, by id or by filter.")(_changing(d
 
 
 @command.command("body")
-def _body(letter: Annotated[str, typer.Argument(metavar="ID")], workspace: Workspace = DEFAULT_WORKSPACE) -> None:
+def _body(letter: Annotated[str, typer.Argument(metavar="ID")], workspace: WorkspaceOfId = None) -> None:
     """Print the message itself. It may hold secrets, so this is audited."""
-    body = run_with_services(lambda services: dead_letter_body(services, workspace, letter, by=operator()))
+
+    async def read(services: Services) -> bytes:
+        home = workspace or await services.get(Workspaces).of_dead_letter(letter)
+        return await dead_letter_body(services, home, letter, by=operator())
+
+    body = run_with_services(read)
     if sys.stdout.isatty():
         say(body.decode(errors="backslashreplace"))
     else:

@@ -1,12 +1,11 @@
 """List flow instances or CRM jobs, in order of start."""
 
-from functools import partial
-
 from adapters.mongo.filters import InstanceFilter
+from adapters.mongo.workspaces import Workspaces
 from adapters.services import Services
 from cli.filters import Filters, with_filters
-from cli.listing import Limit, print_listing
-from cli.options import DEFAULT_WORKSPACE, Json, Workspace
+from cli.listing import Limit, pages, print_listing
+from cli.options import AllWorkspaces, Json, OptionalWorkspace, one_or_all
 from cli.project import run_with_services
 from engine.reports.instances import list_instances
 
@@ -15,12 +14,15 @@ from engine.reports.instances import list_instances
 def command(
     filters: Filters[InstanceFilter],
     limit: Limit = None,
-    workspace: Workspace = DEFAULT_WORKSPACE,
+    workspace: OptionalWorkspace = None,
+    all_workspaces: AllWorkspaces = False,
     as_json: Json = False,
 ) -> None:
+    only = one_or_all(workspace, all_workspaces)
+    columns = ("id", *(() if filters.written["jobs"] else ("version",)), "status", "step", "reason")
+
     async def show(services: Services) -> None:
-        wanted = filters.read(services.settings, workspace)
-        columns = ("id", *(() if wanted.jobs else ("version",)), "status", "step", "reason")
-        await print_listing(partial(list_instances, services, workspace, wanted), columns, limit=limit, as_json=as_json)
+        workspaces = only or await services.get(Workspaces).with_instances()
+        await print_listing(pages(services, workspaces, list_instances, filters), columns, limit=limit, as_json=as_json)
 
     run_with_services(show)

@@ -7,7 +7,7 @@ first.
 from adapters.mongo.filters import InstanceFilter
 from cli.bulk import All, DryRun, OptionalId, change
 from cli.filters import Filters, with_filters
-from cli.options import DEFAULT_WORKSPACE, Json, Workspace, Yes
+from cli.options import Json, WorkspaceOfId, Yes
 from engine.operations.instances import retry
 
 
@@ -18,7 +18,7 @@ def command(
     everything: All = False,
     dry_run: DryRun = False,
     yes: Yes = False,
-    workspace: Workspace = DEFAULT_WORKSPACE,
+    workspace: WorkspaceOfId = None,
     as_json: Json = False,
 ) -> None:
     change(

@@ -1,6 +1,6 @@
 """What the changes to instances and to dead letters share, whether they are made by id or by filter."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
@@ -57,6 +57,12 @@ class Changed(Result):
     def refused(self) -> list[str]:
         """The reasons for the first hundred that were left as they are."""
         return [f"{refusal.id}: {refusal.obstacle}" for refusal in self.refusals]
+
+
+def total(parts: Collection[Changed]) -> Changed:
+    """One change that was made in several workspaces."""
+    refusals = [refusal for part in parts for refusal in part.refusals][:_MOST_REFUSALS_LISTED]
+    return Changed(matched=sum(p.matched for p in parts), changed=sum(p.changed for p in parts), refusals=refusals)
 
 
 def up_to_now(wanted: FilterT) -> FilterT:

@@ -15,7 +15,7 @@ from adapters.services import Services
 from engine.operations.bulk import Changed, Obstacle, change_each, describe, up_to_now
 from engine.operations.instances import retry_record
 from engine.operations.jobs import store_message
-from engine.results import Page, Result, Time
+from engine.results import InWorkspace, Page, Time
 from genjin.errors import InvalidInput, NotFound
 from genjin.jsondata import to_bytes
 from genjin.times import format_time
@@ -23,7 +23,7 @@ from genjin.times import format_time
 _PAGE = 500
 
 
-class ListedLetter(Result):
+class ListedLetter(InWorkspace):
     id: str
     at: Time
     kind: LetterKind

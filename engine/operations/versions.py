@@ -10,24 +10,30 @@ from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.instances import Instances
 from adapters.mongo.notices import WorkNotices
+from adapters.mongo.workspaces import Workspaces
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from adapters.wecom.diagnosis import unraised_warnings
 from engine.reports.flows import live_flow, named_flow, version_before
-from engine.results import Result
+from engine.results import InWorkspace, Result
 from genjin.check import LoadedFlow, load_flows
-from genjin.errors import Conflict
+from genjin.errors import Conflict, InvalidInput, NotFound
 from genjin.language.definition import Definition, Flow
 from genjin.language.problems import InvalidFile, Problem
 from genjin.matching import CARD_CLICKED
 
 
-class Published(Result):
+class Published(InWorkspace):
     flow: str
     version: int
     changed: bool
     listens: list[str] = Field(description="The event types that start it or reach its instances.")
     warnings: list[str] = Field(description="One for each of those types that no configured source raises.")
+
+
+class PublishedEverywhere(Result):
+    published: list[Published]
+    refused: dict[str, str] = Field(description="Each workspace where nothing was published, and why.")
 
 
 class RolledBack(Result):
@@ -66,6 +72,22 @@ async def publish(
         await services.get(Audit).add(workspace, by, "publish", flow=flow.name, detail=f"version {flow.version}")
     now_live, settings = live.flows | flows, services.settings.workspace(workspace)
     return [_published(now_live[item.flow.name], settings, changed=item.flow.name in flows) for item in loaded]
+
+
+async def publish_everywhere(
+    services: Services, texts: Mapping[str, str], *, by: str, force: bool = False
+) -> PublishedEverywhere:
+    """Publish in each workspace that is in use. One that refuses the files does not stop the others."""
+    if not (workspaces := await services.get(Workspaces).in_use()):
+        raise NotFound("no workspace is in the settings, or has a flow, a job or an event: name one with --workspace")
+    published, refused = [], {}
+    for workspace in workspaces:
+        try:
+            flows = await publish(services, workspace, texts, by=by, force=force)
+            published += [flow.model_copy(update={"workspace": workspace}) for flow in flows]
+        except (InvalidInput, Conflict) as error:
+            refused[workspace] = str(error)
+    return PublishedEverywhere(published=published, refused=refused)
 
 
 def _published(flow: Flow, settings: WorkspaceSettings, *, changed: bool) -> Published:

@@ -14,7 +14,7 @@ from adapters.mongo.record import Record, Stage
 from adapters.services import Services
 from engine import wording
 from engine.reports.messages import ListedMessage, listed_message
-from engine.results import Page, Result, Time, omitted_if_none, optional_time
+from engine.results import InWorkspace, Page, Result, Time, omitted_if_none, optional_time
 from genjin.errors import NotFound
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
@@ -22,7 +22,7 @@ from genjin.machine.state import Status
 from genjin.machine.trace import describe
 
 
-class InstanceSummary(Result):
+class InstanceSummary(InWorkspace):
     id: str
     flow: str
     version: int

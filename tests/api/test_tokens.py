@@ -1,7 +1,7 @@
 import jwt
 import pytest
 
-from adapters.api_tokens import ApiTokens, BadToken, Right
+from adapters.api_tokens import ApiTokens, BadToken, Right, is_token_id
 from adapters.sealing import derive_key
 from adapters.services import Services
 from adapters.settings import Settings
@@ -29,3 +29,11 @@ def test_a_well_signed_token_still_needs_every_claim(left_out):
     del claims[left_out]
     with pytest.raises(BadToken):
         tokens(NEW).verify(jwt.encode(claims, key))
+
+
+def test_tokens_that_are_alike_have_ids_of_their_own_and_a_mistyped_id_is_noticed():
+    alike = [tokens(NEW).mint(workspace=None, subject="ops", rights=Right, lifetime_ms=60_000) for _ in range(2)]
+    first, second = (tokens(NEW).verify(token).token_id for token in alike)
+    assert first != second and is_token_id(first)
+    mistyped = [first[:n] + ("1" if first[n] == "0" else "0") + first[n + 1 :] for n in range(len(first))]
+    assert not any(map(is_token_id, [*mistyped, first[:-1], ""]))

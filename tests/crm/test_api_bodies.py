@@ -16,16 +16,16 @@ class Note(BaseModel):
 
 
 @pytest.mark.parametrize("typed", [b"\x14", rb"\ud83d"])
-async def test_a_route_is_given_the_body_with_the_character_replaced(web, typed):
+async def test_a_route_is_given_the_body_with_the_character_replaced(crm, typed):
     app, router = FastAPI(), api_router("notes")
-    app.state.services = web.services
+    app.state.services = crm.services
 
     @router.post("/notes")
     async def echo(note: Note):
         return note
 
     app.include_router(router)
-    token = web.services.get(ApiTokens).mint(workspace="default", subject="t", rights=Right, lifetime_ms=60_000)
+    token = crm.services.get(ApiTokens).mint(workspace="default", subject="t", rights=Right, lifetime_ms=60_000)
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://bridge.test") as client:
         answer = await client.post("/notes", content=b'{"text": "ok%b"}' % typed, headers=headers)

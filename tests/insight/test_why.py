@@ -80,20 +80,20 @@ async def test_an_id_that_was_never_seen_is_said_to_be_so(system, api, genjin):
 
 
 async def test_an_event_that_no_flow_wanted_is_told_from_one_not_yet_routed(system, api):
-    await system.send("nobody.listens", {"customerId": "u1"}, time="2020-03-01 10:00")
+    await system.send("nobody.listens", {"customerId": "unwanted"}, time="2020-03-01 10:00")
 
     async def routing():
-        return [line["routing"] for line in (await api("GET", "customers/u1"))["timeline"]]
+        return [line["routing"] for line in (await api("GET", "customers/unwanted"))["timeline"]]
 
     async def is_unused():
         return await routing() == ["unused"]
 
     await eventually(is_unused)
-    assert texts(await api("GET", "customers/u1")) == [
+    assert texts(await api("GET", "customers/unwanted")) == [
         "nobody.listens came from the API; it happened at 2020-03-01 10:00:00; no flow has acted on it"
     ]
     await system.services.get(Inbox).collection.update_one(
-        {"customer": "u1"}, {"$set": {"queue": "live", "due": 2**60}}
+        {"customer": "unwanted"}, {"$set": {"queue": "live", "due": 2**60}}
     )
     assert await routing() == ["unrouted"]
 

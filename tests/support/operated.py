@@ -13,6 +13,7 @@ from adapters.mongo.filters import LetterFilter
 from cli.sandbox.app import Sandbox
 from engine.operations.dead_letters import list_dead_letters
 from genjin.identity import instance_id
+from genjin.jsondata import digest
 from tests.support.serving import serve
 from tests.support.system import running
 from tests.support.targets import target
@@ -65,14 +66,19 @@ class Shop:
         return instances
 
     @property
+    def path(self):
+        """At the webhook."""
+        return f"/{digest(self.name)}"
+
+    @property
     def calls(self):
-        return self.hook.at(f"/{self.name}")
+        return self.hook.at(self.path)
 
     def answer(self, status):
-        self.hook.answer(f"/{self.name}", status)
+        self.hook.answer(self.path, status)
 
     async def about_to_call(self, *customers):
-        await self.system.publish({"order.yaml": CALLING.replace("URL", f"{self.hook.url}/{self.name}")}, self.name)
+        await self.system.publish({"order.yaml": CALLING.replace("URL", self.hook.url + self.path)}, self.name)
         return await self.enter(*customers, flow="order", on="order.placed", step="hold")
 
     async def pay(self, customer):
@@ -101,7 +107,7 @@ class Shop:
     async def dead_letters(self):
         """A job that failed, whose target then works again, and a message of no known type. Returns the job."""
         self.answer(400)
-        data = {"wsId": self.name, "url": f"{self.hook.url}/{self.name}", "headers": {"X-Key": "hunter2"}}
+        data = {"wsId": self.name, "url": self.hook.url + self.path, "headers": {"X-Key": "hunter2"}}
         await self.system.enqueue({"type": "requestUrl", "id": "j1", "data": data})
         await self.system.enqueue({"type": "requestUri", "data": data})
 
@@ -109,7 +115,7 @@ class Shop:
             return len((await list_dead_letters(self.system.services, self.name, LetterFilter())).items) == 2
 
         await eventually(both_listed)
-        await self.system.ended(job := f"{self.name}:requestUrl:j1")
+        await self.system.ended(job := instance_id(self.name, "requestUrl", "j1"))
         self.answer(200)
         return job
 

@@ -13,7 +13,7 @@ import secrets
 import socket
 import sys
 from contextlib import asynccontextmanager
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import aio_pika
 import httpx
@@ -38,6 +38,10 @@ GENJIN = [sys.executable, "-m", "cli"]
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def _workspace_of(instance):
+    return unquote(instance.partition(":")[0])
 
 
 def toml(value):
@@ -193,12 +197,12 @@ class System:
     async def show(self, instance, entry=None):
         """None until it exists."""
         try:
-            return (await queries.show_instance(self.services, instance.partition(":")[0], instance, entry)).to_json()
+            return (await queries.show_instance(self.services, _workspace_of(instance), instance, entry)).to_json()
         except NotFound:
             return None
 
     async def record(self, instance):
-        return await self.services.get(InstanceSearch).one(instance.partition(":")[0], instance)
+        return await self.services.get(InstanceSearch).one(_workspace_of(instance), instance)
 
     async def until(self, instance, timeout=30, **expected):
         """Wait until `show` has these values."""
