@@ -75,7 +75,8 @@ async def _check_references(arguments: CreateObject, call: Call) -> None:
         crm.objects(link.model, f"links.{index}.model")
         linked[link.model][f"links.{index}.id"] = documents.stored_id(link.id)
     for model, by_field in linked.items():
-        await crm.require_objects(call.workspace, model, by_field)
+        for document in await crm.require_objects(call.workspace, model, by_field):
+            crm.schema.require_known_links(document)
     places = {"group": (crm.names.groups, "groups"), "employee": (crm.names.employees, "employees")}
     places |= {model: (collection, "objects") for model, collection in crm.models.items()}
     for kind, (collection, table) in places.items():

@@ -56,7 +56,7 @@ class Chats(Service):
             chat = await self._chat(workspace, model, object_id)
             if chat.get(last_addition, {}).get("key") == key:
                 return list(chat[last_addition]["added"])
-            present = chat.get(participants) or []
+            present = self._schema.participants(chat)
             added = [employee for employee in dict.fromkeys(employees) if employee not in present]
             if not added:
                 return []

@@ -19,6 +19,7 @@ from genjin.errors import PermanentError
 
 # Finding that no document has a field takes a scan of the whole collection, so a backlog of jobs shares one answer.
 _REMEMBER_A_MISFIT = 10 * SECOND
+_LINKS_TO_COMPARE = 10
 
 
 class CrmDatabase(Service):
@@ -76,14 +77,17 @@ class CrmDatabase(Service):
     async def require_object(self, workspace: str, model: str, object_id: StoredId, field: str) -> None:
         await self.require_objects(workspace, model, {field: object_id})
 
-    async def require_objects(self, workspace: str, model: str, by_field: dict[str, StoredId]) -> None:
-        """Another workspace's object gets the same answer as one that does not exist."""
+    async def require_objects(self, workspace: str, model: str, by_field: dict[str, StoredId]) -> list[Document]:
+        """Return the id and the first few links of each. Another workspace's object counts as one that is missing."""
         objects = self.objects(model)
         await self.require_fit(objects, fields.OBJECTS)
-        found = set(await objects.distinct("_id", self.schema.objects.some(workspace, by_field.values())))
+        wanted = {"_id": True} | self.schema.objects.write(links={"$slice": _LINKS_TO_COMPARE})
+        found = await objects.find(self.schema.objects.some(workspace, by_field.values()), wanted).to_list()
+        ids = {document["_id"] for document in found}
         for field, object_id in by_field.items():
-            if object_id not in found:
+            if object_id not in ids:
                 raise PermanentError("not_found", f"{field}: this workspace has no such {model}")
+        return found
 
     async def refuse_foreign(self, workspace: str, name: str, table: str, ids: Iterable[StoredId], field: str) -> None:
         """An id need not be in the collection at all: an employee may be known only by a WeCom name."""

@@ -158,13 +158,19 @@ class Schema:
             return [self._stored_value(name, item) for item in value]
         if not isinstance(value, str):
             return value
-        if name in (self.objects["groupId"], self.objects["stageId"]) or _matches(name, self._settings.id_fields):
+        if self.is_id_field(name):
             return stored_id(value)
-        if name == self.objects["stageEnteredAt"] or _matches(name, self._settings.date_fields):
+        if self.is_date_field(name):
             with suppress(ValueError, OverflowError):
                 if (moment := datetime.fromisoformat(value)).tzinfo:
                     return moment.astimezone(UTC)
         return value
+
+    def is_id_field(self, name: str) -> bool:
+        return name in (self.objects["groupId"], self.objects["stageId"]) or _matches(name, self._settings.id_fields)
+
+    def is_date_field(self, name: str) -> bool:
+        return name == self.objects["stageEnteredAt"] or _matches(name, self._settings.date_fields)
 
     def references(self, fields: JsonObject, kind: str) -> dict[str, list[StoredId]]:
         """By field, the ids of one kind of document: those in `contactId`, `_contactId` or `contact_ids`, say."""
@@ -181,6 +187,24 @@ class Schema:
 
     def link(self, model: str, object_id: StoredId) -> Document:
         return self.tables["links"].write(model=self.stored_models[model], id=object_id)
+
+    def require_known_links(self, document: Document) -> None:
+        """If none of an object's links has the keys that genjin writes, the CRM would not read a new one."""
+        keys, links = self.tables["links"].values(), document.get(self.objects["links"])
+        items = [link if isinstance(link, dict) else {} for link in links] if isinstance(links, list) else []
+        if items and not any(item.keys() >= set(keys) for item in items):
+            theirs = ", ".join(list(items[0])[:10]) or "no keys"
+            problem = f"the links of {document['_id']} lack {' or '.join(keys)}, and have {theirs}"
+            raise mismatch(problem, "[crm.fields.links]")
+
+    def participants(self, chat: Document) -> list[Any]:
+        name = self.chats["participants"]
+        if any(isinstance(participant, dict) for participant in chat.get(name) or ()):
+            message = (
+                f"{name} of the chat {chat['_id']} is a list of documents, and genjin can add only to a list of ids"
+            )
+            raise PermanentError("schema_mismatch", message)
+        return list(chat.get(name) or ())
 
     def stages(self, group: Document) -> list[Any]:
         """A group's stage ids, from first to last."""

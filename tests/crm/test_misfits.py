@@ -100,3 +100,19 @@ async def test_a_token_under_another_name_is_not_called_unknown(crm):
     await crm.insert("ws_object_tokens", token="t", model="deal", objectId=await crm.insert("deals"))
     await misname(crm, "ws_object_tokens", "tokens", "token")
     assert names(await crm.error(dialog_hook.ACTION, {"token": "t", "wsId": WS}), crm, "tokens", "token")
+
+
+async def test_an_id_is_not_added_to_participants_that_are_documents(crm):
+    deal, members = await crm.insert("deals"), [{"user": ObjectId(), "role": "owner"}]
+    chat = await crm.insert("chats", model="deal", objectId=deal, participants=members)
+    error = await crm.error(add_participant.ACTION, {"model": "deal", "objectId": str(deal), "employeeIds": ["li"]})
+    assert names(error, crm, "chats", "participants")
+    assert (await crm.read("chats", chat))["participants"] == members
+
+
+@pytest.mark.parametrize("link", [{"kind": "lead", "ref": 1}, ObjectId("a" * 24)])
+async def test_a_link_is_not_added_beside_links_of_another_shape(crm, link):
+    deal = await crm.insert("deals", links=[link])
+    error = await crm.error(create_object.ACTION, {"model": "lead", "links": [{"model": "deal", "id": str(deal)}]})
+    assert names(error, crm, "links", "model")
+    assert not await crm.find("leads")
