@@ -63,10 +63,10 @@ groups:
           runbook_url: docs/deploying/runbook.md#dead-letters
 
       - alert: GenjinManyDeadLetters
-        expr: max(genjin_dead_letters) - min(min_over_time(genjin_dead_letters[10m])) > 50
+        expr: sum by (kind) (increase(genjin_dead_letters_added_total[10m])) > 50
         labels: {severity: critical}
         annotations:
-          summary: More than 50 dead letters were added in 10 minutes.
+          summary: More than 50 dead letters of the kind {{ $labels.kind }} were added in 10 minutes.
           runbook_url: docs/deploying/runbook.md#dead-letters
 
       - alert: GenjinResultsNotPublished

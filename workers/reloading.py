@@ -16,7 +16,7 @@ from genjin.errors import InvalidInput
 log = structlog.get_logger()
 
 _REFUSED = Gauge("genjin_settings_refused", "1 while this process refuses the settings on disk, and keeps older ones")
-_RESTART_NEEDED = Gauge("genjin_settings_restart_needed", "1 while the settings on disk hold a change for a restart")
+_RESTART_NEEDED = Gauge("genjin_settings_restart_needed", "1 while the settings on disk have a change for a restart")
 
 _END_MARK = "# end"
 _PROBE_KEY = "the key after the last"

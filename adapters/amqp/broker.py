@@ -36,7 +36,7 @@ async def disconnect(connection: AbstractConnection) -> None:
 
 
 async def ensure_queue(connection: AbstractConnection, name: str) -> None:
-    """Declaring a queue that exists with other arguments is an error, so look first. A miss closes the channel."""
+    """Declaring a queue that exists with other arguments is an error, so ask first. A "no" closes the channel."""
     try:
         async with connection.channel(publisher_confirms=False) as channel:
             await channel.declare_queue(name, passive=True)

@@ -17,6 +17,7 @@ RULES = {rule["alert"]: rule for group in YAML(typ="safe").load(RULES_FILE)["gro
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on PATH")
 
 POLLING, CONSUMING = 'genjin_ready{check="polling",instance="w"}', 'genjin_ready{check="queue",instance="b"}'
+ADDED = 'genjin_dead_letters_added_total{kind="job"}'
 LATENCY = 'genjin_job_latency_seconds_bucket{type="requestUrl",le="%s"}'
 
 # In promtool's notation, `1x90` is 1 for 90 minutes, `0+5x90` rises by 5 a minute, and `stale` is a failed scrape.
@@ -33,6 +34,7 @@ HEALTHY = {
     LATENCY % "120.0": "0+100x90",
     LATENCY % "+Inf": "0+100x90",
     "genjin_dead_letters": "0x90",
+    ADDED: "900+1x90",
     "genjin_unpublished_results": "0x90",
     "genjin_stuck_workflows": "0x90",
     "genjin_lost_workflows": "0x90",
@@ -59,7 +61,7 @@ CASES = [
     ({'genjin_starts_lag_seconds{lane="jobs"}': "0+60x90"}, {"GenjinBacklog": {"lane": "jobs"}}),
     ({LATENCY % "60.0": "0+90x90"}, {"GenjinJobsSlow": {"type": "requestUrl"}}),
     ({"genjin_dead_letters": "0x10 1x80"}, {"GenjinDeadLetters": {}}),
-    ({"genjin_dead_letters": "0x65 0+30x25"}, {"GenjinManyDeadLetters": {}}),
+    ({ADDED: "0x65 0+30x25"}, {"GenjinManyDeadLetters": {"kind": "job"}}),
     ({"genjin_unpublished_results": "0x10 1x80"}, {"GenjinResultsNotPublished": {}}),
     ({"genjin_stuck_workflows": "0x60 1x30"}, {"GenjinStuckWorkflows": {}}),
     ({"genjin_lost_workflows": "0x60 1x30"}, {"GenjinLostWorkflows": {}}),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -172,3 +173,17 @@ async def test_the_event_loop_keeps_running_while_300_workspaces_load(file):
         await asyncio.sleep(0)
         beats += 1
     assert (len(process.secrets), beats > 5) == (300, True)
+
+
+@pytest.mark.parametrize(
+    "page", ["crm/crm.md", "crm/crm-documents.md", "crm/crm-migration.md", "reference/settings.md"]
+)
+def test_the_settings_that_the_docs_show_can_be_loaded(page, tmp_path):
+    (key := tmp_path / "key.json").write_text('{"client_email": "a", "private_key": "b"}')
+    examples = re.findall(
+        r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
+    assert examples
+    for example in examples:
+        (tmp_path / "genjin.toml").write_text(example.replace("/run/secrets/google-key.json", str(key)), "utf-8")
+        load_settings(tmp_path)
