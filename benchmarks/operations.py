@@ -95,6 +95,7 @@ async def _publishing(op: Operator) -> None:
     await op.post(f"rollback, {label}", "/v1/flows/long/rollback")
     await op.post(f"publish, {label}", "/v1/flows", '"changed":true', json=files)
     await op.command(f"rollback, {label}", "rollback long")
+    await op.command(f"publish --all-workspaces, {label}", "publish long.yaml --all-workspaces", "default: ")
 
 
 async def _events(op: Operator) -> None:
@@ -167,6 +168,8 @@ async def _dead_letters(op: Operator) -> None:
 
 async def _upkeep(op: Operator) -> None:
     await op.command("token", "token --right read")
+    _, token, _ = await op.system.genjin("token")
+    await op.command("token --revoke, with its wait of 1 s", f"token --revoke {token}", "Revoked")
     await op.command("doctor")
     system, old = op.system, op.system.written["secret_key"]
     system.written |= {"secret_key": secrets.token_hex(32), "previous_secret_keys": [old]}

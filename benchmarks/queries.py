@@ -1,22 +1,28 @@
 """Every reading command and route, and `enroll`, with 10,000 and then 100,000 stored instances.
 
-The instances are copies of what a real run left behind. The worker is stopped, so that enrolled rows stay in the
-inbox.
+The instances are copies of what a real run left behind, and there are ten made-up messages for each. The worker is
+stopped, so that enrolled rows stay in the inbox.
 """
 
 import asyncio
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from adapters.clock import now_ms
+from adapters.mongo.messages import Messages
 from benchmarks.stopwatch import Stopwatch
 from cli.stack.servers import Stack
+from genjin.durations import DAY, MINUTE
+from genjin.identity import effect_key, entry_ref
+from genjin.machine.messages import Message
 from tests.insight.filling import copy_customers, seed
 from tests.support.system import running
 from tests.support.targets import target
 
 MOST_SLOWDOWN = 2
-"""Of a lookup, from the smallest store to the largest. Counting, as `stats`, `flows` and `diff` do, is linear."""
+"""How much slower a lookup may be in the largest store than in the smallest. `stats`, `flows` and `diff` are linear."""
 
 _NOISE_MS = 20
 _REQUESTS = 5
@@ -47,6 +53,11 @@ _LOOKUPS = {
     "list --since 2099-01-01": "instances?since=2099-01-01",
     "list --unknown": "instances?unknown=true",
     "list --jobs": "instances?jobs=true",
+    "messages": "messages",
+    "messages --flow nurture": "messages?flow=nurture",
+    "messages --status unsent": "messages?status=unsent",
+    "messages --employee advisor7": "messages?employee=advisor7",
+    "messages --customer wm7": "messages?customer=wm7",
     "dead-letters list": "dead-letters",
     "audit": "audit",
 }
@@ -55,6 +66,7 @@ _COUNTS = {
     "flows": "flows",
     "flows nurture": "flows/nurture",
     "stats nurture": "flows/nurture/stats",
+    "stats --by employee": "stats/employees",
 }
 
 
@@ -78,6 +90,29 @@ async def _seed(system: Any) -> None:
     await system.stop(*system.workers)
 
 
+async def _add_messages(system: Any, customers: range) -> None:
+    """They fall due on ten mornings, all of a morning's at one instant, and one in ten is never sent."""
+    original, today = await system.record(_ONE), now_ms() // DAY * DAY
+
+    def message(number: int, day: int) -> Message:
+        due_at, is_sent = today - day * DAY, (number + day) % 10 != 0
+        return Message(
+            key=effect_key(entry_ref(f"wm{number}"), "nurture", "thanks", day),
+            step="thanks",
+            customer_id=f"wm{number}",
+            employee_id=f"advisor{number % 600}",
+            text="您好，上次聊到的方案，您考虑得怎么样了？",
+            due_at=due_at,
+            status="delivered" if is_sent else "unsent",
+            reason="sent" if is_sent else "timeout",
+            sent_at=due_at + number % 240 * MINUTE if is_sent else None,
+        )
+
+    for start in range(0, len(customers), 500):
+        messages = [message(number, day) for number in customers[start : start + 500] for day in range(10)]
+        await system.services.get(Messages).put(original, 1, messages)
+
+
 async def _time_all(system: Any, watch: Stopwatch, size: int) -> None:
     watch.size = f"{size:,}"
     for line, path in (_LOOKUPS | _COUNTS).items():
@@ -87,6 +122,8 @@ async def _time_all(system: Any, watch: Stopwatch, size: int) -> None:
     for path in ("/healthz", "/readyz", "/metrics"):
         await watch.route(system, path, f"GET {path}")
     await watch.command(system, "stats nurture --html page.html")
+    await watch.command(system, "list --all-workspaces", expected="nurture")
+    await watch.command(system, "dead-letters list --all-workspaces")
     await watch.command(system, "list --json", expected=_ONE)
     rows = "".join(f"li,wm-list-{size}-{number},张三\n" for number in range(size))
     (system.folder / "list.csv").write_text(f"employeeId,customerId,name\n{rows}", encoding="utf-8")
@@ -100,11 +137,12 @@ async def _measure(stack: Stack, folder: Path, sizes: tuple[int, ...]) -> None:
         async with running(stack, folder, settings=settings) as system:
             await _seed(system)
             stored = len(_SEEDS)
-            for size in sizes:
+            for before, size in pairwise((0, *sizes)):
+                await _add_messages(system, range(before, size))
                 # One customer has a tenth of everything.
-                turns = (size - stored) // len(_SEEDS)
-                stored += await copy_customers(system.services, _SEEDS, turns // 10, as_customer="talkative")
-                stored += await copy_customers(system.services, _SEEDS, turns - turns // 10)
+                copies = (size - stored) // len(_SEEDS)
+                stored += await copy_customers(system.services, _SEEDS, copies // 10, as_customer="talkative")
+                stored += await copy_customers(system.services, _SEEDS, copies - copies // 10)
                 await _time_all(system, watch, size)
     watch.print()
     small, large = (("route", f"{size:,}") for size in (sizes[0], sizes[-1]))

@@ -1,4 +1,4 @@
-"""A change to one thing by its id, or to many by a filter: counted first, and made only once confirmed."""
+"""Changes one thing by its id, or many by a filter. Many are counted first, and changed only once the person agrees."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace

@@ -50,7 +50,7 @@ class _CommandFiles(TyperGroup):
 
 
 def _summary(file: Path) -> str:
-    """Read rather than imported, so that `--help` does not wait for Temporal's SDK."""
+    """The file is parsed and not imported, so that `--help` does not wait for Temporal's SDK to load."""
     return (ast.get_docstring(ast.parse(file.read_bytes())) or "").partition("\n")[0]
 
 

@@ -12,12 +12,12 @@ _CONTROLS_BUT_NEWLINE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2
 
 
 def inert(text: str) -> str:
-    """Control characters, but for line feeds, as the escapes that JSON has for them."""
+    """Replace each control character, except the line feed, with its JSON escape."""
     return _CONTROLS_BUT_NEWLINE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def one_line(value: object) -> str:
-    """Any value as a table's cell."""
+    """Format any value as a table's cell."""
     if value is None:
         return "-"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -29,7 +29,7 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """For the person rather than the pipe: progress, warnings and hints."""
+    """Print progress, a warning or a hint on standard error, so that it stays out of a pipe."""
     print(inert(text), file=sys.stderr, flush=True)
 
 
@@ -44,7 +44,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: str = "") -> None:
-    """One line a row, never cut or wrapped, so that an id can be copied and a row found with grep."""
+    """Print each row on one line, never cut or wrapped, so that an id can be copied and a row found with grep."""
     lines = [[one_line(value) for value in row] for row in ([headers] if headers else []) + list(rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -54,7 +54,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, ind
 
 
 def print_fields(fields: Mapping[str, object], *, indent: str = "") -> None:
-    """Names beside their values, leaving out those that are None."""
+    """Print each name beside its value, and leave out those that are None."""
     print_table((), [(name, value) for name, value in fields.items() if value is not None], indent=indent)
 
 

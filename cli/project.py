@@ -14,7 +14,7 @@ ResultT = TypeVar("ResultT")
 
 
 def project_settings(folder: Path | None = None) -> Settings:
-    """`GENJIN_*` variables, over the dev stack if one runs in the folder, over `genjin.toml`."""
+    """Read `genjin.toml`. A dev stack that runs in the folder overrides it, and `GENJIN_*` variables override both."""
     folder = folder or Path.cwd()
     return load_settings(folder, DevFolder(folder).supplied_settings())
 
@@ -36,7 +36,7 @@ def run_with_services(
 
 
 def operator() -> str:
-    """Who is at the keyboard, for the audit."""
+    """The name of the person who runs the command, for the audit."""
     try:
         return f"cli:{getpass.getuser()}"
     except (KeyError, OSError):

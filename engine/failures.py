@@ -1,4 +1,4 @@
-"""What to tell a person about an exception."""
+"""Turns an exception into a sentence that tells a person what to do."""
 
 from genjin.errors import GenjinError
 
@@ -10,7 +10,7 @@ def describe_failure(error: BaseException) -> str:
         return describe_failure(error.exceptions[0])
     if isinstance(error, GenjinError):
         return str(error)
-    # By name, since importing the drivers to recognise their errors would slow down every other failure.
+    # Errors are recognised by name, since importing the drivers would slow down every other failure.
     kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(error).__mro__}
     if "pymongo.ConnectionFailure" in kinds:
         return f"MongoDB does not answer: check mongo_url, {_START_IT}"

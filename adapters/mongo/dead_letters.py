@@ -36,7 +36,7 @@ class DeadLetters(Service):
         self.collection = services.get(Mongo).own("dead_letters")
 
     async def add(self, letter_id: str, workspace: str, kind: LetterKind, reason: str, **details: object) -> None:
-        """One that was redriven and fails again is open again, under the same id."""
+        """A letter that was redriven and fails again is opened again, under the same id."""
         values = {"format": STORED_FORMAT, "workspace": workspace, "kind": kind, "reason": reason, **details}
         await self.collection.update_one(
             {"_id": letter_id}, {"$set": values | {"status": "open", "at": now_ms()}}, upsert=True
@@ -48,12 +48,12 @@ class DeadLetters(Service):
         signal_added(letter_id, workspace, kind, reason, type=details.get("type"), instance=details.get("instance"))
 
     async def redriven(self, letter_id: str, begun: int) -> None:
-        """It stays open if it has already failed again since the redrive was `begun`."""
+        """Close the letter, unless it has already failed again since the redrive was `begun`."""
         change = {"$set": {"status": "redriven"}, "$inc": {"redrives": 1}}
         await self.collection.update_one({"_id": letter_id, "at": {"$lte": begun}}, change)
 
     async def discard(self, letter: DeadLetter) -> bool:
-        """False if it has changed since it was read."""
+        """Return False, and discard nothing, if the letter has changed since it was read."""
         as_seen = {"_id": letter.id, "status": "open", "at": letter.at}
         return (await self.collection.update_one(as_seen, {"$set": {"status": "discarded"}})).modified_count == 1
 

@@ -18,7 +18,7 @@ from genjin.machine.state import STATUSES, Status
 _SUMMARY = dict.fromkeys(("trace", "state", "private", "trigger", "listens", "reached", "splits"), False)
 _PAGE = 500
 
-# Instances that went the same way make one group, so MongoDB sends a few hundred documents whatever it reads.
+# Instances that went the same way make one group, so MongoDB returns few documents however many it reads.
 _PATH = {name: f"${name}" for name in ("version", "status", "step", "reached", "splits")} | {
     "waiting": "$waiting.step",
     # A void's reason is its rule. Other reasons name an instance or quote an error, and would split every group.
@@ -58,7 +58,7 @@ class InstanceSearch(Service):
         self._ledger = services.get(Ledger)
 
     async def one(self, workspace: str, instance: str, entry: int | None = None) -> Record:
-        """With its trace. It is the latest entry, unless one is named."""
+        """The record of the latest entry, or of the one that is named, with its trace."""
         query: Document = {"$or": [{"id": instance}, {"caselessId": {"$eq": instance, "$exists": True}}]}
         query |= equal(workspace=workspace, entry=entry)
         if found := await self._collection.find_one(query, sort=[("entry", -1)]):
@@ -92,7 +92,7 @@ class InstanceSearch(Service):
                 return
 
     async def apply(self, workspace: str, wanted: InstanceFilter, transition: Transition) -> int:
-        """To each running one that matches, in one operation. Returns how many there were."""
+        """Apply the transition to every running match in one operation, and return how many there were."""
         return await self._instances.apply_where(await self._query(workspace, wanted, ["running"]), transition)
 
     async def of_customer(self, workspace: str, customer: str, *, running: bool, limit: int) -> list[Record]:
@@ -103,7 +103,7 @@ class InstanceSearch(Service):
         return [Record.model_validate(document) for document in found]
 
     async def latest_entries(self, ids: Sequence[str], caseless_ids: Sequence[str]) -> dict[str, Record]:
-        """By caseless id where a record has one, and otherwise by id."""
+        """The latest record of each instance, by caseless id if those are given, and otherwise by id."""
         field, order = ("caselessId", "caselessEntry") if caseless_ids else ("id", "entry")
         found = self._collection.find({field: {"$in": caseless_ids or ids}}, _SUMMARY, sort=[(field, 1), (order, 1)])
         return {document[field]: Record.model_validate(document) for document in await found.to_list()}
@@ -143,14 +143,14 @@ class InstanceSearch(Service):
         return counts
 
     async def totals(self) -> dict[tuple[str, str], int]:
-        """Of every workspace, by kind and status."""
+        """Count the instances of all workspaces by kind and status."""
         # Sorting first lets MongoDB count from the index alone.
         order = {"$sort": {"workspace": 1, "kind": 1, "status": 1}}
         groups = await aggregate(self._collection, [order, _counting({"kind": "$kind", "status": "$status"})])
         return {(group["_id"]["kind"], group["_id"]["status"]): group["count"] for group in groups}
 
     async def problems(self) -> dict[str, int]:
-        """Of every workspace: how many are stuck, by the kind of problem."""
+        """Count the stuck instances of all workspaces by the kind of problem."""
         pipeline = [{"$match": {"problem.kind": {"$exists": True}}}, _counting("$problem.kind")]
         return {group["_id"]: group["count"] for group in await aggregate(self._collection, pipeline)}
 

@@ -68,7 +68,7 @@ class _GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             try:
                 request.state.caller = await _authenticate(request)
-                # Ignoring `?dryRun=true` would make the change.
+                # If a stray `?dryRun=true` were ignored, the change would be made for real.
                 if not takes_query and (stray := sorted(request.query_params.keys() - {"workspace"})):
                     raise InvalidInput(f"this route takes no query parameter {stray[0]}")
                 body = await read_body(request)

@@ -20,7 +20,7 @@ _TEMPLATES = {
     "flows/new-customer.test.yaml": "flows/new-customer.test.yaml",
     ".gitignore": "gitignore",
 }
-_HOLDS_SECRETS = "genjin.toml"
+_FILE_WITH_SECRETS = "genjin.toml"
 
 
 def command(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: this folder.")] = Path()) -> None:
@@ -30,14 +30,14 @@ def command(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Defaul
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            path.touch(0o600 if name == _HOLDS_SECRETS else 0o666, exist_ok=False)
+            path.touch(0o600 if name == _FILE_WITH_SECRETS else 0o666, exist_ok=False)
         except FileExistsError:
             say(f"kept     {path}")
         else:
             path.write_bytes(content)
             say(f"created  {path}")
     ignored = (folder / ".gitignore").read_bytes()
-    if missing := [name for name in (".genjin", _HOLDS_SECRETS) if name.encode() not in ignored]:
+    if missing := [name for name in (".genjin", _FILE_WITH_SECRETS) if name.encode() not in ignored]:
         note(f"Add {' and '.join(missing)} to .gitignore, to keep secrets out of git.")
     enter = "" if folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(folder))}\n"
     say(f"\nNext:\n{enter}  genjin test flows\n  genjin dev")

@@ -11,7 +11,7 @@ class Changes:
         self._reported = self._seen = self._scan()
 
     def settled(self) -> list[Path]:
-        """The files that were edited, added or removed. Two scans must agree, since half a flow can be a valid one."""
+        """The files that were edited, added or removed. Two scans must agree, since a half-saved flow can be valid."""
         previous, self._seen = self._seen, self._scan()
         if self._seen != previous:
             return []

@@ -102,7 +102,7 @@ def _placed(box: Box, content: Html) -> Html:
 
 
 def _arrow(edge: Edge, route: list[Box], *, upwards: bool) -> Html:
-    """It bends only between rows, so it never passes behind a card."""
+    """An arrow bends only between rows, so it never passes behind a card."""
     first, last = route[0], route[-1]
     leaves, arrives = _port(first, route[1], first.below), _port(last, route[-2], last.above)
     points = list(zip([leaves, *(box.x for box in route[1:-1]), arrives], route, strict=True))

@@ -24,10 +24,10 @@ class Box:
     width: float = 0
     height: float = 0
     x: float = 0
-    """Of its middle."""
+    """The position of its middle."""
     top: float = 0
     bottom: float = 0
-    """Of its row, which may be taller than it is."""
+    """The bottom of its row, which may be taller than the box."""
     above: list["Box"] = field(default_factory=list)
     below: list["Box"] = field(default_factory=list)
 
@@ -57,13 +57,13 @@ def lay_out(sizes: Mapping[str, Size], arrows: Sequence[Arrow]) -> Layout:
     boxes: dict[str, Box] = {}
     for key in TopologicalSorter(uppers).static_order():
         boxes[key] = Box(max((boxes[upper].row + 2 for upper in uppers[key]), default=0), *sizes[key])
-    # Long arrows to one box share a lane, or a flow with an `onError` on every step would be mostly lines.
-    lanes: dict[tuple[str, str, int], Box] = {}
+    # Long arrows to one box share a path. Otherwise a flow with an `onError` on every step would be mostly lines.
+    shared: dict[tuple[str, str, int], Box] = {}
     routes = []
     for arrow, (upper, lower) in zip(arrows, ends, strict=True):
         crossed = range(boxes[upper].row + 2, boxes[lower].row)
-        lane = [lanes.setdefault((lower, arrow.target, row), Box(row)) for row in crossed]
-        routes.append([boxes[upper], Box(boxes[upper].row + 1, *arrow.label), *lane, boxes[lower]])
+        path = [shared.setdefault((lower, arrow.target, row), Box(row)) for row in crossed]
+        routes.append([boxes[upper], Box(boxes[upper].row + 1, *arrow.label), *path, boxes[lower]])
     for first, second in dict.fromkeys(pair for route in routes for pair in pairwise(route)):
         first.below.append(second)
         second.above.append(first)
@@ -75,7 +75,7 @@ def lay_out(sizes: Mapping[str, Size], arrows: Sequence[Arrow]) -> Layout:
 
 
 def _downwards(keys: list[str], arrows: Sequence[Arrow]) -> list[tuple[str, str]]:
-    """Each arrow's ends, turned round where it closes a loop."""
+    """Each arrow's ends, swapped where the arrow closes a loop."""
     targets = defaultdict(list)
     for arrow in arrows:
         targets[arrow.source].append(arrow.target)
@@ -171,7 +171,7 @@ def _frame(rows: list[list[Box]]) -> float:
 
 
 def _spread(row: list[Box], wanted: list[float]) -> None:
-    """As near to `wanted` as they can be without touching: boxes that would collide move as one block."""
+    """Put each box as near to `wanted` as it can be. Boxes that would collide move as one block."""
     offsets = [0.0, *accumulate(_apart(a, b) for a, b in pairwise(row))]
     blocks: list[list[float]] = []
     for x, offset in zip(wanted, offsets, strict=True):

@@ -1,4 +1,4 @@
-"""HTML in which a string is text unless it was made here."""
+"""Builds HTML. Every string is escaped, unless `tag` made it."""
 
 from html import escape
 
@@ -17,7 +17,7 @@ def tag(name: str, *children: object, **attributes: object) -> Html:
 
 
 def percent(part: int, whole: int) -> str:
-    """Never 0% for some, nor 100% for not all."""
+    """It is rounded, but never to 0% if there are some, or to 100% if some are missing."""
     if not whole:
         return "-"
     share = 100 * part / whole

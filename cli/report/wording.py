@@ -1,4 +1,4 @@
-"""What the page and the terminal both say."""
+"""The phrases that the HTML page and the terminal's text of `stats` share."""
 
 from engine.reports.funnel import ArmCounts
 from engine.reports.stats import Period
@@ -16,6 +16,6 @@ def describe_period(period: Period, verb: str = "started") -> str:
 
 
 def outcomes(arm: ArmCounts) -> list[tuple[str, str, int]]:
-    """A status, its wording and its count. Voids go by rule, since one may be a deal won and another a friend lost."""
+    """Each status with its wording and count. Voids are counted by rule, since one may be a sale and another a loss."""
     plain = [(status, status, count) for status, count in arm.statuses.items() if status != "voided"]
     return plain + [("voided", f"voided by {rule}", count) for rule, count in arm.voided_by.items()]

@@ -1,4 +1,4 @@
-"""What an operator does to instances: cancel, retry, approve. Each takes effect with or without a worker."""
+"""What an operator does to instances: cancel, retry, approve. Each works while no worker is running."""
 
 from collections.abc import Sequence
 
@@ -94,7 +94,7 @@ async def _choose(
     by: str,
     dry_run: bool,
 ) -> tuple[InstanceFilter, int]:
-    """Counts the matches, and audits the change before it begins, so that an interrupted one is on record too."""
+    """Count the matches. The change is audited before it begins, so that an interrupted one is in the audit too."""
     if wanted.status not in (None, *statuses):
         raise InvalidInput(f"{action} applies only to instances that are {' or '.join(statuses)}")
     chosen = up_to_now(wanted)
@@ -143,7 +143,7 @@ async def _state_to_retry(services: Services, record: Record) -> State:
     latest = await services.get(Instances).latest(record.id, record.caseless_id)
     if latest and latest.ref != record.ref:
         raise Obstacle("enteredAgain")
-    # A void that the inbox has forgotten could not be applied.
+    # An event that voids it may have come since it ended, and have been deleted from the inbox.
     oldest_event = now_ms() - parse_duration(services.settings.retention.inbox)
     if record.kind == "flow" and (record.ended_at or 0) < oldest_event:
         raise Obstacle("inboxPurged")

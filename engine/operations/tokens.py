@@ -14,7 +14,7 @@ class Revoked(Result):
 
 async def revoke_token(services: Services, workspace: str, token_or_id: str, *, by: str) -> Revoked:
     """It goes in the audit of the token's workspace. For an id, or a token for all, it goes in that of `workspace`."""
-    given = token_or_id.strip().removeprefix("Bearer ")
+    given = token_or_id.removeprefix("\ufeff").strip().removeprefix("Bearer ")
     if "." in given:
         caller = services.get(ApiTokens).verify(given)
         token_id, workspace = caller.token_id, caller.only_workspace or workspace

@@ -55,12 +55,13 @@ async def publish(
     Content that was rolled back is refused without `force`.
     """
     catalog = services.get(Catalog)
+    # If somebody else publishes meanwhile, the files are checked and numbered again.
     while True:
         live = await catalog.of(workspace)
         # A large file can take seconds to check, and the bridge must go on answering callbacks.
         loaded = await asyncio.to_thread(load_flows, texts, others=live.flows)
         changed = [item for item in loaded if not _is_live(item.flow, live)]
-        numbered = [await _number(catalog, workspace, item, force=force) for item in changed]
+        numbered = [await _numbered(catalog, workspace, item, force=force) for item in changed]
         stored = [
             exists or await catalog.add_version(workspace, flow, item.text, by)
             for item, (flow, exists) in zip(changed, numbered, strict=True)
@@ -98,7 +99,7 @@ def _published(flow: Flow, settings: WorkspaceSettings, *, changed: bool) -> Pub
 
 async def _make_live(catalog: Catalog, workspace: str, live: LiveFlows, flows: dict[str, Flow]) -> bool:
     for name in flows.keys() & live.flows.keys():
-        # A rollback returns to this. The number before may be one that was itself rolled back, or was never live.
+        # A rollback returns to the replaced version. The number before may have been rolled back, or never live.
         await catalog.mark_version(workspace, name, flows[name].version or 0, replaced=live.flows[name].version)
     return await catalog.replace(workspace, _with_flows(live, flows))
 
@@ -107,13 +108,14 @@ def _is_live(flow: Flow, live: LiveFlows) -> bool:
     return flow.name in live.flows and live.flows[flow.name].fingerprint() == flow.fingerprint()
 
 
-async def _number(catalog: Catalog, workspace: str, item: LoadedFlow, *, force: bool) -> tuple[Flow, bool]:
+async def _numbered(catalog: Catalog, workspace: str, item: LoadedFlow, *, force: bool) -> tuple[Flow, bool]:
     """The flow with its version, and whether that version is stored already."""
     flow, versions = item.flow, await catalog.versions(workspace, item.flow.name)
     latest = versions[-1]["version"] if versions else 0
     same = [stored["version"] for stored in versions if stored["fingerprint"] == flow.fingerprint()]
-    if not force and (taken_back := [s["version"] for s in versions if s.get("rolledBack") and s["version"] in same]):
-        cause = f"this is version {taken_back[-1]} of {flow.name}, which was rolled back"
+    rolled_back = [stored["version"] for stored in versions if stored.get("rolledBack") and stored["version"] in same]
+    if rolled_back and not force:
+        cause = f"this is version {rolled_back[-1]} of {flow.name}, which was rolled back"
         raise InvalidFile([Problem(item.file, 1, cause, "mend the file, or publish it with --force")])
     if (flow.version or latest) in same:
         return flow.model_copy(update={"version": flow.version or latest}), True
@@ -135,7 +137,7 @@ def _with_flows(live: LiveFlows, flows: dict[str, Flow]) -> LiveFlows:
 
 
 async def rollback(services: Services, workspace: str, name: str, version: int | None = None, *, by: str) -> RolledBack:
-    """New instances start on `version`, by default the one that the live one replaced. Others keep theirs."""
+    """New instances start on `version`, by default the one that the live one replaced. Running ones keep theirs."""
     catalog, current = services.get(Catalog), await live_flow(services, workspace, name)
     was, version = current.version, await version_before(catalog, workspace, current) if version is None else version
     flow, source = await catalog.flow(workspace, name, version), await catalog.version(workspace, name, version)
@@ -147,7 +149,7 @@ async def rollback(services: Services, workspace: str, name: str, version: int |
 
     if version != was:
         await _change(services, workspace, change)
-        # Going to a later version takes nothing back.
+        # Moving to a later version does not mark the present one as rolled back.
         await catalog.mark_version(workspace, name, was or 0, rolledBack=version < (was or 0))
         await catalog.mark_version(workspace, name, version, rolledBack=False)
         await services.get(Audit).add(workspace, by, "rollback", flow=name, detail=f"version {was} to {version}")

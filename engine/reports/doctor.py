@@ -48,7 +48,7 @@ async def examine(services: Services, workspace: str | None = None) -> list[Chec
     if mongo.status == "ok":
         checks.append(await _run("Clock", server_checks.clock(services)))
         if temporal.status != "failed":
-            checks.append(await _run("MongoDB and Temporal", server_checks.in_step(services)))
+            checks.append(await _run("MongoDB and Temporal", server_checks.mongo_and_temporal(services)))
         checks += [await _run(subject, probe()) for subject, probe in crm_diagnosis.probes(services).items()]
     for name in [workspace] if workspace else services.settings.workspaces or [DEFAULT_WORKSPACE]:
         if mongo.status == key.status == "ok":

@@ -16,7 +16,7 @@ from genjin.durations import SECOND
 from genjin.errors import Conflict, GenjinError, Unavailable
 from workflows.display import SEARCH_ATTRIBUTES
 
-_NOTABLE_SKEW = 2 * SECOND
+_TOLERATED_SKEW = 2 * SECOND
 
 
 class Caution(GenjinError):
@@ -31,8 +31,8 @@ async def mongo(services: Services) -> str:
 
 async def clock(services: Services) -> str:
     await services.get(Mongo).connect()
-    if abs(skew := skew_ms()) < _NOTABLE_SKEW:
-        return f"this host is within {_NOTABLE_SKEW // SECOND} s of MongoDB"
+    if abs(skew := skew_ms()) < _TOLERATED_SKEW:
+        return f"this host is within {_TOLERATED_SKEW // SECOND} s of MongoDB"
     raise Caution(
         f"this host is {abs(skew) / SECOND:.0f} s {'ahead of' if skew > 0 else 'behind'} MongoDB. "
         "genjin goes by MongoDB's clock, so make sure that it is the right one"
@@ -42,23 +42,21 @@ async def clock(services: Services) -> str:
 async def temporal(services: Services) -> str:
     server = services.get(Temporal)
     namespace = await server.namespace()
-    # One that is missing is added by the first worker, if it may. One of the wrong type raises.
+    # A missing search attribute is no fault, since the first worker adds it. One of the wrong type is.
     if not await server.missing_search_attributes(SEARCH_ATTRIBUTES):
         await server.require_searchable(SEARCH_ATTRIBUTES)
-    lacks = [
-        *(
-            []
-            if namespace.starts_eagerly
-            else ["eager start is off (on by default from 1.29), so each start is slower"]
-        ),
-        *([] if namespace.reports_problems else ["it does not report failing workflow tasks (that needs 1.30)"]),
-    ]
+    lacks = []
+    if not namespace.starts_eagerly:
+        lacks.append("eager start is off (on by default from 1.29), so each start is slower")
+    if not namespace.reports_problems:
+        lacks.append("it does not report failing workflow tasks (that needs 1.30)")
     if lacks:
         raise Caution(f"namespace {namespace.name}: {'; '.join(lacks)}")
     return f"namespace {namespace.name}"
 
 
-async def in_step(services: Services) -> str:
+async def mongo_and_temporal(services: Services) -> str:
+    """They belong together, and no instance is stuck."""
     namespace = await services.get(BindingCheck).verify()
     problems = await services.get(InstanceSearch).problems()
     if without_workflow := problems.get("lost", 0) + problems.get("behind", 0):
@@ -81,7 +79,7 @@ async def rabbit(services: Services) -> str:
     except ChannelNotFoundEntity:
         return f"logged in; a bridge will declare the queue {queue}, with the vhost's default type"
     except AMQPChannelError:
-        raise Conflict(f"this user may not look at the queue {queue}: give it `configure` and `read` on it") from None
+        raise Conflict(f"this user may not inspect the queue {queue}: give it `configure` and `read` on it") from None
     finally:
         await broker.disconnect(connection)
     if is_replicated is False and not _is_on_this_host(url):
@@ -90,7 +88,7 @@ async def rabbit(services: Services) -> str:
 
 
 async def is_quorum_queue(connection: AbstractConnection, name: str) -> bool | None:
-    """AMQP tells a queue's type only by refusing to declare it as another. None if that gives no answer."""
+    """AMQP reveals a queue's type only by refusing to declare it as another type. None means that it is not known."""
     async with connection.channel(publisher_confirms=False) as channel:
         await channel.declare_queue(name, passive=True)
     try:

@@ -29,11 +29,11 @@ async def copy_customers(services, customers, times, *, as_customer=None):
             found = await collection.find({"customer": customer}).to_list(None)
             originals.append([{k: v for k, v in document.items() if k not in _NO_WORK} for document in found])
         batch, made[name] = [], 0
-        for turn in numbers:
-            for customer, documents, number in zip(customers, originals, turn, strict=True):
+        for round_numbers in numbers:
+            for customer, documents, number in zip(customers, originals, round_numbers, strict=True):
                 for document in documents:
                     batch.append(_copy(document, customer, as_customer, number, when))
-            if len(batch) >= 5000 or (batch and turn is numbers[-1]):
+            if len(batch) >= 5000 or (batch and round_numbers is numbers[-1]):
                 await collection.insert_many(batch, ordered=False)
                 batch, made[name] = [], made[name] + len(batch)
     return made["instances"]

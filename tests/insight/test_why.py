@@ -104,11 +104,14 @@ async def test_a_talkative_customer_does_not_push_the_send_out_of_sight(system, 
     await system.until("default:chatty:t1", step="wait")
     await system.send_all([{"type": "chat.said", "data": {"customerId": "t1", "n": n}} for n in range(100)])
     # The trace as it is stored after 2,000 events that the flow listened to.
-    instances, row = system.services.get(Instances), await system.record("default:chatty:t1")
-    said = to_text([{"at": row.created_at + 60_000, "kind": "event", "step": None, "type": "chat.said"}])
-    parts = [*(part.to_document() for part in row.trace), *({"revision": 100 + n, "lines": said} for n in range(2000))]
-    await instances.traces.insert_many([{"ref": row.ref, **part} for part in parts])
-    await instances.collection.update_one({"_id": row.ref}, {"$set": {"spilled": True, "trace": []}})
+    instances, record = system.services.get(Instances), await system.record("default:chatty:t1")
+    said = to_text([{"at": record.created_at + 60_000, "kind": "event", "step": None, "type": "chat.said"}])
+    parts = [
+        *(part.to_document() for part in record.trace),
+        *({"revision": 100 + n, "lines": said} for n in range(2000)),
+    ]
+    await instances.traces.insert_many([{"ref": record.ref, **part} for part in parts])
+    await instances.collection.update_one({"_id": record.ref}, {"$set": {"spilled": True, "trace": []}})
 
     story = await api("GET", "customers/t1", limit=5)
     assert [line["data"]["n"] for line in story["timeline"] if line["kind"] == "received"] == [95, 96, 97, 98, 99]

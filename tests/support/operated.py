@@ -32,7 +32,7 @@ CALLING = """
 trigger: {on: order.placed, instanceKey: [customerId], reenter: afterEnd}
 void: never
 steps:
-  - {id: hold, waitFor: [{on: order.paid}], timeout: 1d}
+  - {id: unpaid, waitFor: [{on: order.paid}], timeout: 1d}
   - {id: call, action: requestUrl, with: {url: "URL"}}
 """
 
@@ -79,7 +79,7 @@ class Shop:
 
     async def about_to_call(self, *customers):
         await self.system.publish({"order.yaml": CALLING.replace("URL", self.hook.url + self.path)}, self.name)
-        return await self.enter(*customers, flow="order", on="order.placed", step="hold")
+        return await self.enter(*customers, flow="order", on="order.placed", step="unpaid")
 
     async def pay(self, customer):
         await self.system.send("order.paid", {"customerId": customer}, workspace=self.name)
