@@ -13,8 +13,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Most tests wait for timers and servers, so three at a time suit even two cores. Each has servers of its own.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos

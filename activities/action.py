@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Generic
 
+from adapters.mongo.ledger import Claim
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from genjin.actions.contract import ArgumentsT, Contract
 from genjin.durations import HOUR
 from genjin.events import Event
 from genjin.jsondata import JsonObject
-from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Unsettled, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, NotYet, Outcome, Unsettled, Withdrawn
 from genjin.machine.state import Cause
 
 
@@ -36,6 +37,8 @@ class Call:
     """To await with the connection in hand, just before each request. It raises if the gate now refuses."""
     cause: Cause | None = None
     """For an action that raises an event: what led to this step."""
+    claim: Claim | None = None
+    """During an attempt."""
 
     def ungated(self) -> "Call":
         """For requests that only read."""
@@ -64,7 +67,7 @@ class Action(ABC, Generic[ArgumentsT]):
         return None
 
     @abstractmethod
-    async def perform(self, arguments: ArgumentsT, call: Call) -> Accepted | NotYet: ...
+    async def perform(self, arguments: ArgumentsT, call: Call) -> Outcome: ...
 
     async def recover(self, arguments: ArgumentsT, call: Call, claimed_at: int) -> Accepted | None:
         """Look for the effect of a `perform` whose answer was lost. None leaves the outcome unknown."""

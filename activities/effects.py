@@ -22,13 +22,14 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.leases import LEASE
 from adapters.mongo.ledger import Claim, Ledger, LedgerEntry
 from adapters.mongo.record import Record
+from adapters.mongo.tasks import Tasks
 from adapters.services import Service, Services
 from genjin.crm.jobs import JOB_EVENT, job_arguments
 from genjin.durations import SECOND, format_duration
 from genjin.errors import ActionError, UnknownOutcome
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject
-from genjin.machine.outcomes import Accepted, Failed, Held, NotYet, Outcome
+from genjin.machine.outcomes import Accepted, Failed, Held, NotYet, Outcome, Queued, Returned
 from genjin.machine.payloads import InboxQuery, News
 from genjin.machine.state import Effect
 from genjin.machine.trace import brief
@@ -124,9 +125,10 @@ class Effects(Service):
         return check.refusal, True
 
     async def _record(self, claim: Claim, outcome: Outcome | None, record: Record) -> None:
-        may_have_gone = isinstance(outcome, Accepted) or (isinstance(outcome, Failed) and outcome.kind == "unknown")
-        await through_outages(lambda: self._ledger.record(claim, outcome))
-        if not may_have_gone:
+        is_in_a_task = isinstance(outcome, Queued) or (isinstance(outcome, Accepted) and outcome.reported)
+        if not is_in_a_task:
+            await through_outages(lambda: self._ledger.record(claim, outcome))
+        if not isinstance(outcome, Accepted | Queued | Returned) and getattr(outcome, "kind", None) != "unknown":
             await through_outages(lambda: self._gate.not_sent(claim.effect, record))
         if isinstance(outcome, Accepted) and outcome.outstanding:
             await through_outages(lambda: self.withdraw_if_closed(claim.effect.key))
@@ -160,6 +162,10 @@ class Effects(Service):
             entry = await self._ledger.get(claim.effect.key)
             if entry is None or entry.state == "released":
                 continue
+            if entry.state == "queued" and entry.task:
+                # Its owner may have died before it told the gathering.
+                await self._services.get(Tasks).stir(entry.task)
+                return Queued()
             if entry.state != "claimed":
                 if entry.state != "failed" or entry.serial >= claim.effect.serial:
                     return _done_earlier(self._ledger.open(entry.outcome), entry.claimed_at, call)
@@ -176,17 +182,13 @@ class Effects(Service):
         await sleep(_LAST_CHANCE)
         if await self._ledger.get(entry.key) != entry:
             return
-        found = await self.search(entry.action, self._ledger.arguments(entry), call, entry.claimed_at)
-        await self._ledger.record_for_owner(entry, found or _NEVER_LEARNT)
-
-    async def search(self, name: str, given: JsonObject, call: Call, claimed_at: int) -> Accepted | None:
-        """Ask the far side for an effect whose result genjin does not have."""
         try:
-            action = action_named(name)
-            arguments = _read_arguments(action, given, call)
+            action = action_named(entry.action)
+            arguments = _read_arguments(action, self._ledger.arguments(entry), call)
+            found = await _recover(action, arguments, call, entry.claimed_at)
         except ActionError:
-            return None
-        return await _recover(action, arguments, call, claimed_at)
+            found = None
+        await self._ledger.record_for_owner(entry, found or _NEVER_LEARNT)
 
     async def _keep_renewing(self, claim: Claim) -> None:
         while True:
@@ -197,7 +199,7 @@ class Effects(Service):
         effect = claim.effect
         where = {"instance": call.instance, "step": effect.step, "attempt": str(effect.attempt)}
         with tracing.span(effect.action, SpanKind.CLIENT, record.traceparent, **where) as span:
-            outcome = await _attempt(claim, arguments, call)
+            outcome = await _attempt(claim, arguments, replace(call, claim=claim))
             if isinstance(outcome, Failed):
                 tracing.mark_failed(span, outcome.code)
                 log.info("action.failed", action=effect.action, kind=outcome.kind, code=outcome.code, **where)

@@ -1,12 +1,14 @@
 """Reads back and withdraws what was accepted. The receipts are the ledger's, since history can forget an effect."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import stamina
 
 from activities.action import Action, Call
 from activities.registry import action_named
+from activities.tasks import joining
+from activities.tasks.members import outcomes
 from adapters.background import report
 from adapters.clock import now_ms
 from adapters.mongo.ledger import Ledger
@@ -14,7 +16,8 @@ from adapters.services import Service, Services
 from genjin.durations import HOUR, SECOND
 from genjin.errors import ActionError, RetryableError
 from genjin.jsondata import JsonObject
-from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Unsettled, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Unsettled, Withdrawn, outcome_to_json
+from genjin.machine.payloads import EffectRequest
 
 _PATIENTLY = stamina.AsyncRetryingCaller(attempts=3, wait_initial=0.5, wait_jitter=0.5).on(RetryableError)
 _SOONEST_AGAIN, _LATEST_AGAIN = 10 * SECOND, 6 * HOUR
@@ -22,7 +25,29 @@ _SOONEST_AGAIN, _LATEST_AGAIN = 10 * SECOND, 6 * HOUR
 
 class FollowUp(Service):
     def __init__(self, services: Services) -> None:
+        self._services = services
         self._ledger = services.get(Ledger)
+
+    async def reported(self, asked: Sequence[tuple[str, bool]]) -> list[tuple[str, JsonObject]]:
+        """What has come of messages in tasks, given for each whether its instance knows that it was accepted."""
+        return [
+            (key, outcome_to_json(outcome))
+            for key, knows_accepted in asked
+            for outcome in outcomes(self._ledger, await self._ledger.get(key), knows_accepted=knows_accepted)
+        ]
+
+    async def through_its_task(self, request: EffectRequest) -> Outcome | None:
+        """None for an effect that is in no mass-send task."""
+        effect = request.effect
+        entry = await self._ledger.get(effect.key)
+        if not effect.reported and not (entry and entry.member):
+            return None
+        if request.kind == "withdraw":
+            # A request of format 1 gives no reason.
+            why = request.why or (("voided" if effect.unwanted else "timeout") if effect.is_accepted else None)
+            return await joining.leave(self._services, effect.key, why, knows_accepted=effect.is_accepted)
+        # Only an effect of format 1 does not know that it will be woken.
+        return self._ledger.open(entry.final) if entry and entry.final else Unsettled(reported=True)
 
     async def read_back(self, call: Call) -> Outcome:
         outcome = await self._ask(call, lambda action, receipt: action.read_back(receipt, call))

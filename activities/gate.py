@@ -8,13 +8,14 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.locks import Locks
-from adapters.mongo.record import Record
+from adapters.mongo.record import Record, RecordStatus
 from adapters.services import Service, Services
 from genjin.errors import Unavailable
+from genjin.events import Event
 from genjin.language.holds import MessageCap
 from genjin.machine import gate
 from genjin.machine.outcomes import Held
-from genjin.machine.payloads import InboxQuery, News
+from genjin.machine.payloads import InboxQuery, News, Upgrade
 from genjin.machine.state import Cursor, Effect, Status
 from genjin.routing import superseded_by
 
@@ -41,7 +42,7 @@ class Gate(Service):
         while True:
             allowance = await self._caps.read(record.workspace, customer, effect.key, cap) if cap and customer else None
             (news, _), paused = await asyncio.gather(self.news(query), self._is_paused(record))
-            if news.stop or news.events:
+            if news.comes_first:
                 return news
             if held := gate.hold(effect, _facts(record, paused, cap, allowance)):
                 return held
@@ -69,30 +70,48 @@ class Gate(Service):
         return gate.hold(effect, _facts(record, await self._is_paused(record), None, None))
 
     async def news(self, query: InboxQuery) -> tuple[News, int]:
-        """The events that the instance has not consumed, whether it was ended, and its record's revision."""
+        """What the instance has not taken in, and its record's revision."""
+        events, more = list[Event](), False
         if query.subscription is None:
-            stop, revision = await self.ending(query.ref)
-            return News(stop=stop), revision
-        (stop, revision), (events, more) = await asyncio.gather(
-            self.ending(query.ref), self._inbox.unconsumed(query.subscription, query.cursor)
-        )
-        return News(events=events, more=more, stop=stop), revision
+            record = await self._status(query.ref)
+        else:
+            unconsumed = self._inbox.unconsumed(query.subscription, query.cursor)
+            record, (events, more) = await asyncio.gather(self._status(query.ref), unconsumed)
+        stop = await self._stop(query.ref, record)
+        upgrade = await self._upgrade(query.ref) if record.upgrades > query.upgrades and not stop else None
+        return News(events=events, more=more, stop=stop, upgrade=upgrade), record.revision
 
     async def ending(self, ref: str) -> tuple[tuple[Status, str] | None, int]:
         """The status and reason with which the instance has ended, if it has; and its record's revision."""
-        record = await self._instances.status(ref)
-        if record is None:
-            raise RecordMissing
-        if record.status != "running":
-            return (record.status, record.reason or ""), record.revision
-        if record.lock and (lock := await self._locks.get(record.lock)) and lock.holder != ref:
-            return ("superseded", superseded_by(lock.instance)), record.revision
-        return None, record.revision
+        record = await self._status(ref)
+        return await self._stop(ref, record), record.revision
 
     async def not_sent(self, effect: Effect, record: Record) -> None:
-        """Give back the place that the effect took under the cap."""
         if customer := self._cap_on(effect, record)[1]:
-            await self._caps.give_back(record.workspace, customer, effect.key)
+            await self.give_back(record.workspace, customer, effect.key)
+
+    async def give_back(self, workspace: str, customer: str, key: str) -> None:
+        """Give back the place that an effect took under the cap."""
+        if self._services.settings.workspace(workspace).message_cap:
+            await self._caps.give_back(workspace, customer, key)
+
+    async def _status(self, ref: str) -> RecordStatus:
+        if (record := await self._instances.status(ref)) is None:
+            raise RecordMissing
+        return record
+
+    async def _stop(self, ref: str, record: RecordStatus) -> tuple[Status, str] | None:
+        if record.status != "running":
+            return record.status, record.reason or ""
+        if record.lock and (lock := await self._locks.get(record.lock)) and lock.holder != ref:
+            return "superseded", superseded_by(lock.instance)
+        return None
+
+    async def _upgrade(self, ref: str) -> Upgrade:
+        record = await self._instances.get(ref)
+        assert record
+        definition, by = await self._catalog.pinned(record), record.upgraded_by or ""
+        return Upgrade(number=record.upgrades, by=by, definition=definition.as_json, pin=definition.pin)
 
     def _cap_on(self, effect: Effect, record: Record) -> tuple[MessageCap | None, str | None]:
         cap = self._services.settings.workspace(record.workspace).message_cap

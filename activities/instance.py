@@ -58,7 +58,7 @@ class InstanceActivities(Service):
         news, revision = await self._gate.news(query)
         if revision > query.revision and (saved := await self._saver.saved(query.ref)):
             return News(saved=saved, stop=news.stop)
-        return news
+        return replace(news, outcomes=await self._follow_up.reported(query.reported)) if query.reported else news
 
     @activity.defn(name=payloads.SAVE)
     async def save(self, progress: Progress) -> News:
@@ -113,6 +113,8 @@ class InstanceActivities(Service):
                 return Reply(news=result)
             return Reply(outcome=outcome_to_json(_for_history(result, effect)), checked=checked)
         call = self._effects.call(effect.key, record)
+        if outcome := await self._follow_up.through_its_task(request):
+            return Reply(outcome=outcome_to_json(outcome))
         if request.kind == "withdraw" and effect.outstanding:
             return Reply(outcome=outcome_to_json(await self._follow_up.withdraw(call, effect.answer)))
         return Reply(outcome=outcome_to_json(await self._follow_up.read_back(call)))

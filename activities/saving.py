@@ -6,6 +6,7 @@ from activities.gate import Gate
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
+from adapters.mongo.messages import Messages
 from adapters.services import Service, Services
 from genjin.jsondata import from_text, to_text
 from genjin.machine.payloads import News, Progress, Saved
@@ -17,12 +18,16 @@ class Saver(Service):
         self._instances = services.get(Instances)
         self._dead_letters = services.get(DeadLetters)
         self._ledger = services.get(Ledger)
+        self._messages = services.get(Messages)
         self._gate = services.get(Gate)
 
     async def save(self, progress: Progress) -> News:
         has_ended = progress.status != "running"
         if progress.job and progress.status in ("failed", "expired"):
             await self._add_dead_letter(progress)
+        if progress.messages and (record := await self._instances.as_started(progress.ref)):
+            # First, so that no crash leaves a saved state whose messages were never written.
+            await self._messages.put(record, progress.version, progress.messages)
         if progress.finished and progress.status != "completed" and not progress.job:
             # Anything that the workflow has forgotten is still in the ledger.
             await self._ledger.withdraw_all(progress.ref)

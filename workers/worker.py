@@ -23,6 +23,8 @@ from engine.runtime.migration import migrate
 from engine.runtime.reconciler import Reconciler
 from engine.runtime.router import Router
 from engine.runtime.starter import Starter
+from engine.runtime.task_migration import adopt_tasks
+from engine.runtime.tasks import TaskRunner
 from engine.runtime.waking import Waker
 from engine.runtime.welcome_media import upload_welcome_media
 from genjin.durations import MINUTE, SECOND
@@ -71,6 +73,7 @@ async def _prepare(services: Services) -> None:
     await services.get(BindingCheck).verify()
     await services.get(Temporal).register_search_attributes(SEARCH_ATTRIBUTES)
     await migrate(services)
+    await adopt_tasks(services)
     await services.get(BindingCheck).begin()
 
 
@@ -89,7 +92,7 @@ async def _work(services: Services, stopping: asyncio.Task[bool], polling: async
     await services.get(Starter).finish()
     # Workflow tasks wait for Temporal, which may be away. Another worker takes over what is left.
     await asyncio.wait([loops.spawn(worker.shutdown()) for worker in workers], timeout=STOP_GRACE / SECOND)
-    await services.get(InstanceActivities).finish()
+    await asyncio.gather(services.get(InstanceActivities).finish(), services.get(TaskRunner).finish())
     await loops.finish()
     for task in running:
         task.result() if task.done() else task.cancel()
@@ -142,6 +145,7 @@ def _start_loops(services: Services, *, routing: bool) -> Tasks:
         loops.spawn(forever("start", partial(services.get(Starter).start_waiting, lane)))
         if lane != "jobs":
             loops.spawn(forever("wake", partial(services.get(Waker).wake_requested, lane)))
+            loops.spawn(forever("tasks", partial(services.get(TaskRunner).run_due, lane)))
         if routing and lane != "jobs":
             loops.spawn(forever("route", partial(services.get(Router).route_waiting, lane)))
     return loops

@@ -28,6 +28,7 @@ SEARCH_ATTRIBUTES: tuple[SearchAttributeKey[Any], ...] = (WORKSPACE, FLOW, VERSI
 _LABEL_BYTES = 380
 _MOST_STEPS_SHOWN = 20
 _MOST_SIGNALS_SHOWN = 5
+_LONGEST_TEXT_SHOWN = 100
 # A search attribute holds 2 KB.
 _STEPS_BYTES = 1800
 
@@ -94,6 +95,8 @@ def update_search_attributes(machine: Machine, *, launch_format: int, counted_el
     ]
     if launch_format > 1:
         wanted.append((STEPS, _fitting([searchable(place) for place in machine.steps_at()])))
+    if state.upgrades:
+        wanted.append((VERSION, machine.definition.flow.version))
     changed: list[SearchAttributeUpdate[Any]] = [
         key.value_set(value) for key, value in wanted if value and known.get(key) != value
     ]
@@ -121,6 +124,10 @@ def _details(machine: Machine) -> Iterator[str]:
     for step, what, until in machine.waiting_for():
         deadline = f" until {from_ms(until, ZoneInfo(state.zone)):%Y-%m-%d %H:%M:%S} ({state.zone})" if until else ""
         yield f"At {_code(step)}, waiting for {_code(what)}{deadline}."
+    for message in state.messages.values():
+        text = message.text[:_LONGEST_TEXT_SHOWN] + ("…" if len(message.text) > _LONGEST_TEXT_SHOWN else "")
+        said = f" {_code(text)}" if text.strip() else ""
+        yield f"Message {_code(message.step)}{said}: **{message.status}**, {_code(message.explanation()[:200])}."
     if reached := list(state.reached.items()):
         steps = [_code(step) + (f" ({times} times)" if times > 1 else "") for step, times in reached]
         others = f", and {len(steps) - _MOST_STEPS_SHOWN} others" if len(steps) > _MOST_STEPS_SHOWN else ""

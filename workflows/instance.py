@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from cachetools import LRUCache, cached
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from genjin.jsondata import JsonObject
-from genjin.language.definition import Definition
 from genjin.machine import payloads
 from genjin.machine.driver import ContinueAsNew, Driver, EndTask, Finish, ReadInbox, Save, Sleep
 from genjin.machine.interpreter import Machine
@@ -29,12 +27,6 @@ _LONGEST_EFFECT = timedelta(hours=6)
 _HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 
 
-@cached(LRUCache(1024), key=lambda launch: launch.pin)
-def _definition(launch: Launch) -> Definition:
-    """Shared between instances, which is safe because a pin always names the same immutable value."""
-    return Definition.model_validate(launch.definition)
-
-
 def _now() -> int:
     return workflow.time_ns() // 1_000_000
 
@@ -50,7 +42,7 @@ class _Instance:
         self._waits: set[asyncio.Task[None]] = set()
         self._driver = Driver(
             launch,
-            _definition(launch),
+            payloads.definition_in(launch),
             _now(),
             patched=workflow.patched,
             show=self._show,

@@ -12,6 +12,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
 from adapters.mongo.messages import Messages
+from adapters.mongo.tasks import Tasks
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 
@@ -25,6 +26,7 @@ async def make_indexes(services: Services) -> None:
         services.get(Verdicts),
         services.get(Caps),
         services.get(Messages),
+        services.get(Tasks),
         services.get(Locks),
         services.get(Catalog),
         services.get(DeadLetters),

@@ -64,6 +64,9 @@ class Instances(Service):
         IndexModel(["checkAt"], partialFilterExpression=_OPEN),
         IndexModel(["problem.kind", "workspace"], partialFilterExpression=_having("problem.kind")),
         IndexModel(["workspace", "flow"], name="paused", partialFilterExpression={"paused": True}),
+        IndexModel(
+            ["workspace", "flow", "employee", "movesAt", "nextDueAt"], partialFilterExpression=_having("movesAt")
+        ),
         IndexModel(["purge", "endedAt"], partialFilterExpression=_having("purge")),
         IndexModel(["format"], partialFilterExpression={"format": 1}),
     )
@@ -182,6 +185,32 @@ class Instances(Service):
     async def wake_listeners(self, match_keys: Sequence[int], why: str) -> None:
         await self.apply_where(_listening(match_keys), transitions.request_wake(why, now_ms(), lane="bulk"))
 
+    async def any_about_to_send(
+        self, workspace: str, flow: str, employee: str | None, due_ats: Sequence[int], by: int
+    ) -> bool:
+        """Whether an instance of the flow is moving or overdue, or falls due at one of those times by `by`."""
+        moving = [{"movesAt": {"$lte": now_ms()}}, {"movesAt": {"$lte": by}, "nextDueAt": {"$in": due_ats}}]
+        query = {"workspace": workspace, "flow": flow, **_having("movesAt"), "$or": moving}
+        query |= {"status": "running", "problem": None} | ({"employee": employee} if employee else {})
+        index = "workspace_1_flow_1_employee_1_movesAt_1_nextDueAt_1"
+        return await self.collection.find_one(query, ["_id"], hint=index) is not None
+
+    async def running_versions(self, workspace: str, flow: str) -> list[tuple[int, list[tuple[str, int]], int]]:
+        """Each version and set of called flows' versions that instances run on, and how many do."""
+        pipeline: list[Document] = [
+            {"$match": _running(workspace, flow)},
+            {"$group": {"_id": {"version": "$version", "pins": "$pins"}, "count": {"$sum": 1}}},
+        ]
+        return [
+            (group["_id"]["version"], [(name, pin) for name, pin in group["_id"].get("pins") or ()], group["count"])
+            for group in await aggregate(self.collection, pipeline)
+        ]
+
+    async def apply_to_running(
+        self, workspace: str, flow: str, pins: list[tuple[str, int]], transition: Transition
+    ) -> int:
+        return await self.apply_where(_running(workspace, flow) | {"pins": pins or {"$in": [None, []]}}, transition)
+
     async def paused_flows(self) -> list[tuple[str, str]]:
         """The workspace and flow of instances that were held by a pause when they last saved."""
         pipeline: list[Document] = [
@@ -237,6 +266,10 @@ class Instances(Service):
         await self.traces.delete_many({"ref": {"$in": refs}})
         await self.collection.delete_many({"_id": {"$in": refs}, "kind": "job"})
         await self.apply_to_each(refs, transitions.purge_trace())
+
+
+def _running(workspace: str, flow: str) -> Document:
+    return {"workspace": workspace, "kind": "flow", "flow": flow, "status": "running"}
 
 
 def _listening(match_keys: Sequence[int]) -> Document:

@@ -25,15 +25,27 @@ from genjin.machine.outcomes import Accepted, Failed, Outcome, outcome_from_json
 from genjin.machine.state import Effect
 
 # The workflow withdraws on time. This much later, the reconciler stops relying on it.
-_WITHDRAW_GRACE = 10 * MINUTE
+WITHDRAW_GRACE = 10 * MINUTE
 _LARGEST_CACHED = 16 * limits.KIB
+
+
+class Membership(Stored):
+    recipient: str
+    is_group: bool
+    content: str
+    """A fingerprint of all that the members of one task must share."""
+    wording: str
+    """A fingerprint of the step's `with`."""
+    step_waits: bool
+    """Whether its instance is woken as soon as the task is made."""
 
 
 class LedgerEntry(Stored):
     key: str = Field(alias="_id")
-    state: Literal["claimed", "released", "failed", "unknown", "accepted"]
+    state: Literal["claimed", "queued", "released", "failed", "unknown", "accepted"]
     """
     claimed   Its owner may be performing it.
+    queued    It waits for its mass-send task to be made. See `task_members.py`.
     released  Nothing was done, so any attempt may claim it.
     failed    Nothing was done, so a later attempt may claim it.
     unknown   It may have been done. Only its owner's late result can change that.
@@ -51,6 +63,15 @@ class LedgerEntry(Stored):
     arguments: bytes | None = None
     outcome: bytes | None = None
     final: bytes | None = None
+    member: Membership | None = None
+    """For a message that goes by a mass-send task."""
+    task: str | None = None
+    """The task, or the gathering, that it is in now."""
+    deadline: int | None = None
+    withdraw_at: int | None = None
+    """Set for as long as it can still take effect."""
+    leaving: str | None = None
+    """Why it is to be taken out of its task."""
 
     @property
     def ref(self) -> str:
@@ -70,6 +91,8 @@ class Ledger(Service):
     INDEXES = (
         IndexModel(["leaseUntil"], partialFilterExpression={"leaseUntil": {"$exists": True}}),
         IndexModel(["withdrawAt"], partialFilterExpression={"withdrawAt": {"$exists": True}}),
+        IndexModel(["task"], partialFilterExpression={"task": {"$exists": True}}),
+        IndexModel(["member.recipient", "workspace"], partialFilterExpression={"task": {"$exists": True}}),
         IndexModel(["workspace", "claimedAt"], partialFilterExpression={"state": "unknown"}),
     )
 
@@ -110,7 +133,10 @@ class Ledger(Service):
             # Reading back needs them after the workflow is gone.
             "arguments": None if claim.repeatable else self._sealer.seal(to_bytes(effect.arguments)),
         }
-        return UpdateOne({"_id": effect.key, "$or": claimable}, {"$set": values | state}, upsert=True)
+        earlier = dict.fromkeys({"outcome", "task", "leaving"} - state.keys(), "")
+        return UpdateOne(
+            {"_id": effect.key, "$or": claimable}, {"$set": values | state, "$unset": earlier}, upsert=True
+        )
 
     async def renew(self, claim: Claim) -> None:
         mine = {"_id": claim.effect.key, "owner": claim.owner, "state": "claimed"}
@@ -150,11 +176,11 @@ class Ledger(Service):
     def _result(self, outcome: Outcome | None, timeout: int) -> Document:
         if not isinstance(outcome, Accepted | Failed):
             return {"state": "released"}
-        values: Document = {"outcome": self._seal(outcome)}
+        values: Document = {"outcome": self.seal(outcome)}
         if isinstance(outcome, Failed):
             return values | {"state": "unknown" if outcome.kind == "unknown" else "failed"}
         if outcome.outstanding:
-            values["withdrawAt"] = now_ms() + timeout + _WITHDRAW_GRACE
+            values["withdrawAt"] = now_ms() + timeout + WITHDRAW_GRACE
         return values | {"state": "accepted"}
 
     # Reading.
@@ -180,7 +206,7 @@ class Ledger(Service):
         assert sealed
         return outcome_from_json(from_text(self._sealer.open(sealed)))
 
-    def _seal(self, outcome: Outcome) -> bytes:
+    def seal(self, outcome: Outcome) -> bytes:
         return self._sealer.seal(to_bytes(outcome_to_json(outcome)))
 
     def arguments(self, entry: LedgerEntry) -> JsonObject:
@@ -199,7 +225,7 @@ class Ledger(Service):
 
     async def conclude(self, key: str, final: Outcome) -> None:
         """Nothing more can come of it: it was confirmed, withdrawn, or failed after it was accepted."""
-        change = {"$set": {"final": self._seal(final)}, "$unset": {"withdrawAt": ""}}
+        change = {"$set": {"final": self.seal(final)}, "$unset": {"withdrawAt": ""}}
         await self._journaled.write(UpdateOne({"_id": key}, change))
 
     async def withdraw_at(self, key: str, when: int) -> None:
@@ -211,6 +237,9 @@ class Ledger(Service):
 
     async def _withdraw_at(self, entries: Document, when: int) -> None:
         await self.collection.update_many(entries | {"withdrawAt": {"$exists": True}}, {"$set": {"withdrawAt": when}})
+
+    async def outstanding(self, ref: str) -> list[LedgerEntry]:
+        return await self._find(_entries_of(ref) | {"withdrawAt": {"$exists": True}})
 
     async def abandoned(self, lease_ended_before: int, limit: int) -> list[LedgerEntry]:
         return await self._find({"leaseUntil": {"$lte": lease_ended_before}}, limit)

@@ -11,7 +11,7 @@ from adapters.mongo.connection import STORED_FORMAT, Document, Mongo
 from adapters.mongo.record import Record
 from adapters.mongo.stored import Stored
 from adapters.services import Service, Services
-from genjin.machine.messages import Message, MessageStatus
+from genjin.machine.messages import Message, MessageStatus, Verdict
 
 
 class StoredMessage(Stored):
@@ -50,9 +50,29 @@ class Messages(Service):
         """A workflow may be behind the watcher of its task, so `waiting` never replaces another status."""
         await asyncio.gather(*(self._batched.write(_upsert(record, version, message)) for message in messages))
 
+    async def settle(self, keys: Sequence[str], verdict: Verdict) -> None:
+        """By the watcher of their task, so that reports need not wait for each workflow to wake."""
+        values = {
+            "status": verdict.status,
+            "reason": verdict.reason,
+            "detail": verdict.detail,
+            "sentAt": verdict.sent_at,
+        }
+        only_if = {"status": "waiting"} if verdict.status == "waiting" else {}
+        await self.collection.update_many({"_id": {"$in": keys}, **only_if}, {"$set": values})
+
+    async def abandon(self, ref: str, why: str) -> None:
+        """The instance's workflow is gone, and cannot say that its waiting messages will never go."""
+        values = {"status": "withdrawn", "reason": why, "detail": None}
+        await self.collection.update_many(_of_instance(ref) | {"status": "waiting"}, {"$set": values})
+
     async def purge(self, refs: Sequence[str]) -> None:
         if refs:
-            await self.collection.delete_many({"$or": [{"_id": {"$gt": f"{ref}-", "$lt": f"{ref}."}} for ref in refs]})
+            await self.collection.delete_many({"$or": [_of_instance(ref) for ref in refs]})
+
+
+def _of_instance(ref: str) -> Document:
+    return {"_id": {"$gt": f"{ref}-", "$lt": f"{ref}."}}
 
 
 def _upsert(record: Record, version: int, message: Message) -> UpdateOne:

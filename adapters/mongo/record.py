@@ -66,6 +66,9 @@ class RecordStatus(Stored):
     revision: int
     """Counts the saves, so that a workflow which is behind cannot overwrite a later state."""
     lock: str | None = None
+    upgrades: int = 0
+    """How often it was moved to another version."""
+    problem: Problem | None = None
 
 
 class Record(RecordStatus):
@@ -82,6 +85,7 @@ class Record(RecordStatus):
     version: int
     pins: list[tuple[str, int]] = Field(default_factory=list)
     """The version of each flow that it can call."""
+    upgraded_by: str | None = None
     lane: Lane
     zone: str
     key: list[tuple[str, str]] = Field(default_factory=list)
@@ -105,6 +109,8 @@ class Record(RecordStatus):
     next_timer_at: int | None = None
     waiting: list[JsonObject] = Field(default_factory=list)
     resting: bool = False
+    moves_at: int | None = None
+    """In a flow with batches: from when it may have a message to add to one."""
     trace: list[TracePart] = Field(default_factory=list)
     """The newest parts, kept here so that state and trace are saved in one atomic write."""
     spilled: bool = False
@@ -116,7 +122,6 @@ class Record(RecordStatus):
     queue: Lane | None = None
     due: int | None = None
     tries: int = 0
-    problem: Problem | None = None
     purged: bool = False
 
     @classmethod
@@ -158,6 +163,7 @@ class Record(RecordStatus):
             "launch": 1,
             "queue": lane,
             "due": now,
+            "moves_at": now if any(flow.batch for flow in definition.flows.values()) else None,
         }
         return cls.model_validate(fields | more)
 

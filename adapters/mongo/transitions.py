@@ -13,7 +13,7 @@ from genjin.machine.state import State, Status, dump_state
 
 _OVERDUE_AFTER = 30 * SECOND
 _ROUTINE_CHECK = 24 * HOUR
-_ONLY_WHILE_OPEN = ("open", "listens", "paused", "nextTimerAt", "waiting", "wake", "problem", *leases.FIELDS)
+_ONLY_WHILE_OPEN = ("open", "listens", "paused", "nextTimerAt", "waiting", "wake", "problem", "movesAt", *leases.FIELDS)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,12 +21,15 @@ class Transition:
     only_if: Document
     values: Document = field(default_factory=dict)
     unset: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
+    """Fields that grow by one."""
     trace_part: Document | None = None
 
     def update(self) -> Document:
         operators = {
             "$set": self.values,
             "$unset": dict.fromkeys(self.unset, ""),
+            "$inc": dict.fromkeys(self.counts, 1),
             "$push": {"trace": self.trace_part} if self.trace_part else None,
         }
         return {name: fields for name, fields in operators.items() if fields}
@@ -55,10 +58,9 @@ def save(progress: Progress, now: int, *, with_ending: bool) -> Transition:
         "splits": progress.splits,
     }
     unset: tuple[str, ...] = _ONLY_WHILE_OPEN if progress.finished else (*leases.FIELDS, "problem")
-    if progress.also_at:
-        values["alsoAt"] = progress.also_at
-    else:
-        unset += ("alsoAt",)
+    optional = {"alsoAt": progress.also_at, "movesAt": progress.moves_at, "nextDueAt": progress.next_due_at}
+    values |= {name: value for name, value in optional.items() if value}
+    unset += tuple(name for name, value in optional.items() if not value and name not in unset)
     if with_ending:
         only_if["status"] = "running"
         values |= {"status": progress.status, "reason": progress.reason, "endedAt": progress.ended_at}
@@ -94,7 +96,16 @@ def request_wake(why: str, now: int, *, lane: Lane) -> Transition:
 def release_from_pause(now: int) -> Transition:
     """If the flow is paused again before it wakes, its next save says so."""
     wake = request_wake("resumed", now, lane="bulk")
-    return Transition(only_if={"paused": True}, values=wake.values | {"paused": False, "resting": False})
+    return Transition(
+        only_if={"paused": True}, values=wake.values | {"paused": False, "resting": False, "movesAt": now}
+    )
+
+
+def upgrade(old: int, new: int, pins: list[tuple[str, int]], by: str, now: int) -> Transition:
+    """From now on its gate refuses every effect that was made from the old version."""
+    values = {"version": new, "pins": pins, "upgradedBy": by, "movesAt": now}
+    wake = request_wake("upgraded", now, lane="bulk")
+    return Transition(only_if={"status": "running", "version": old}, values=values | wake.values, counts=("upgrades",))
 
 
 def close(record: Record) -> Transition:
@@ -179,7 +190,7 @@ def purge_trace() -> Transition:
 
 
 def _queued(record: Record, queue: Lane, now: int) -> Document:
-    return {"launch": record.launch + 1, "queue": queue, "due": now, "resting": False}
+    return {"launch": record.launch + 1, "queue": queue, "due": now, "resting": False, "movesAt": now}
 
 
 def _next_check(sleeps_until: int | None, now: int) -> int:

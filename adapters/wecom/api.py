@@ -11,11 +11,13 @@ from adapters.services import Services
 from adapters.token_cache import TokenCache
 from adapters.wecom.client import CallGroup, WeComClient
 from adapters.wecom.errcodes import STALE_TOKEN, NeedsAdmin, error_of, token_error_of
-from adapters.wecom.quota import Quota
+from adapters.wecom.quota import OverQuota, Quota
 from genjin.durations import HOUR, MINUTE, SECOND, parse_duration
 from genjin.errors import PermanentError, RetryableError, UnknownOutcome
 from genjin.jsondata import JsonObject
 
+_APP_MESSAGE = "message/send"
+_OVER_A_RATE_LIMIT = 45009
 WELCOME = "externalcontact/send_welcome_msg"
 
 _UPLOAD = "media/upload"
@@ -88,19 +90,22 @@ class Api:
             if answer["errcode"] not in STALE_TOKEN:
                 break
             await self.services.get(TokenCache).evict(self._identity, token)
+        if answer["errcode"] == _OVER_A_RATE_LIMIT:
+            # An hourly limit lasts an hour, so this is a wait and not a failed attempt.
+            raise OverQuota(
+                f"calls of {path.rpartition('/')[2]} [WeCom 45009: if other apps share it, lower calls_per_minute]",
+                MINUTE,
+            )
         if answer["errcode"]:
             raise error_of(answer["errcode"], hint=answer.get("errmsg"), about=about)
         return answer
 
     async def _count(self, path: str) -> None:
-        quota, app = self.services.get(Quota), self.app
-        # In a minute, WeCom lets one IP address make twice as many calls in all as it allows to any one API.
-        # Half of those are kept for welcomes.
-        share = "welcomes" if path == WELCOME else "calls"
-        await quota.spend(f"{app.corp_id}:{share}", app.calls_per_minute, MINUTE, f"{share} a minute")
-        await quota.spend(f"{app.corp_id}:{path}", app.calls_per_hour, HOUR, f"{share} an hour")
-        if path != WELCOME:
-            await quota.spend(f"{app.corp_id}:calls", 3 * app.calls_per_hour, HOUR, "calls an hour")
+        """Each API has limits of its own, so that reading tasks cannot use up what making and cancelling them needs."""
+        if path != _APP_MESSAGE:
+            quota, app, api = self.services.get(Quota), self.app, path.rpartition("/")[2]
+            await quota.spend(f"{app.corp_id}:{path}", app.calls_per_minute, MINUTE, f"calls of {api} a minute")
+            await quota.spend(f"{app.corp_id}:{path}", app.calls_per_hour, HOUR, f"calls of {api} an hour")
 
     async def _fetch_token(self) -> tuple[str, int]:
         credentials = {"corpid": self.app.corp_id, "corpsecret": self.app.secret.get_secret_value()}

@@ -1,172 +1,102 @@
-"""Mass-send tasks: one per message, which the employee sends with a tap."""
+"""WeCom's calls on mass-send tasks: a message to many customers or groups, which an employee sends with one tap."""
 
-import asyncio
-import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pymongo.errors import PyMongoError
-
-from adapters.clock import now_ms
 from adapters.wecom.api import Api
-from adapters.wecom.errcodes import NeedsAdmin, error_of
-from adapters.wecom.notes import Notes
-from genjin.durations import DAY, MINUTE, SECOND
-from genjin.errors import ActionError, PermanentError, RetryableError, UnknownOutcome
+from genjin.durations import SECOND
+from genjin.errors import PermanentError, UnknownOutcome
 from genjin.jsondata import JsonObject
 
-_CANCELLED, _DISPATCHING = "41093", "41063"
-_TASK_SENT, _DELIVERED = 2, 1
+CANCELLED, DISPATCHING = "41093", "41063"
+NOBODY_CAN_GET_IT = 41048
+
+_TAPPED = 2
+_UNSENT, _DELIVERED = 0, 1
 _UNDELIVERED = {
     2: ("not_a_contact", "the employee sent the task, but the customer is no longer their contact"),
     3: ("mass_send_cap", "the employee sent the task, but the customer has had all the mass messages allowed"),
 }
-_CLOCK_SKEW_MS = MINUTE
-_SEARCH_PAUSES = (0, 0.5, 1.5)
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class Holder:
+    """An employee who has the task. WeCom may give some recipients to another employee than the sender."""
+
+    employee: str
+    has_sent: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
     recipient: str
-    is_group: bool
-    sender: str | None
-
-    @property
-    def chat_type(self) -> str:
-        return "group" if self.is_group else "single"
-
-    def is_in(self, result: JsonObject) -> bool:
-        return result.get("chat_id" if self.is_group else "external_userid") == self.recipient
+    sent_at: int | None
+    """None unless it arrived."""
+    error: tuple[str, str] | None
+    """The code and the words, if it was sent and did not arrive."""
 
 
-async def create_task(api: Api, target: Target, message: JsonObject, owner: str) -> str:
-    if not target.recipient:
+async def create(
+    api: Api, message: JsonObject, recipients: Sequence[str], *, sender: str | None, to_groups: bool
+) -> tuple[str, list[str]]:
+    """WeCom's id of the new task, and the recipients that it left out."""
+    if not recipients or not all(recipients):
         raise PermanentError("bad_argument", "a task with no recipient would go to all of the employee's customers")
     body = message | {
-        "chat_type": target.chat_type,
-        "chat_id_list" if target.is_group else "external_userid": [target.recipient],
+        "chat_type": _chat_type(to_groups),
+        "chat_id_list" if to_groups else "external_userid": list(recipients),
         "allow_select": False,
     }
-    if target.sender:
-        body["sender"] = target.sender
-    answer = await api.post("externalcontact/add_msg_template", body, repeatable=False, about=target.recipient)
-    if answer.get("fail_list"):
-        raise error_of(41048, about=target.recipient)
+    about = recipients[0] if len(recipients) == 1 else f"{len(recipients)} recipients"
+    path = "externalcontact/add_msg_template"
+    answer = await api.post(path, body | ({"sender": sender} if sender else {}), repeatable=False, about=about)
     if not answer.get("msgid"):
         raise UnknownOutcome("bad_answer", "WeCom accepted the task but gave no id for it")
-    # The note only sharpens a later search; failing here would lose a task that exists.
-    with contextlib.suppress(PyMongoError):
-        await api.services.get(Notes).put(_owner_note(api, answer["msgid"]), owner, DAY)
-    return str(answer["msgid"])
+    return str(answer["msgid"]), [str(recipient) for recipient in answer.get("fail_list") or ()]
 
 
-async def find_task(api: Api, target: Target, text: str, since: int, owner: str) -> str | None:
-    """The task made by a call whose answer was lost. WeCom may be slow to list it, so this looks a few times."""
-    for pause in _SEARCH_PAUSES:
-        await asyncio.sleep(pause)
-        with contextlib.suppress(RetryableError):
-            if found := await _search(api, target, text, since, owner):
-                return found
-    return None
+async def holders(api: Api, msgid: str) -> list[Holder]:
+    listed = api.listed("externalcontact/get_groupmsg_task", {"msgid": msgid, "limit": 1000}, "task_list")
+    return [Holder(each["userid"], each.get("status") == _TAPPED) async for each in listed]
 
 
-async def _search(api: Api, target: Target, text: str, since: int, owner: str) -> str | None:
-    window = {
-        "chat_type": target.chat_type,
-        "start_time": (since - _CLOCK_SKEW_MS) // SECOND,
-        "end_time": (min(now_ms(), since + 2 * MINUTE) + _CLOCK_SKEW_MS) // SECOND,
-        "filter_type": 0,
-        "limit": 100,
-    }
-    alike = [
-        task
-        async for task in api.listed("externalcontact/get_groupmsg_list_v2", window, "group_msg_list")
+async def results(api: Api, msgid: str, employee: str) -> list[Result]:
+    """Groups are listed only once the task is sent."""
+    body = {"msgid": msgid, "userid": employee, "limit": 1000}
+    return [
+        Result(
+            # A result for a group may name one of its members too.
+            recipient=each.get("chat_id") or each.get("external_userid") or "",
+            sent_at=int(each.get("send_time") or 0) * SECOND if each.get("status") == _DELIVERED else None,
+            error=_UNDELIVERED.get(each.get("status", _UNSENT)),
+        )
+        async for each in api.listed("externalcontact/get_groupmsg_send_result", body, "send_list")
+    ]
+
+
+async def with_text(api: Api, text: str, *, to_groups: bool, since: int, until: int) -> list[tuple[str, int]]:
+    """The id and time of each task with this text that an app made in that period."""
+    period = {"start_time": since // SECOND, "end_time": until // SECOND}
+    body = period | {"chat_type": _chat_type(to_groups), "filter_type": 0, "limit": 100}
+    return [
+        (str(task["msgid"]), int(task.get("create_time", 0)) * SECOND)
+        async for task in api.listed("externalcontact/get_groupmsg_list_v2", body, "group_msg_list")
         if ((task.get("text") or {}).get("content") or "").strip() == text.strip()
     ]
-    alike.sort(key=lambda task: abs(int(task.get("create_time", 0)) * SECOND - since))
-    notes = api.services.get(Notes)
-    owners = await notes.get_many(_owner_note(api, task["msgid"]) for task in alike)
-    for task in alike:
-        # The same words may have gone to another customer, or to this one from another step.
-        note = _owner_note(api, task["msgid"])
-        if owners.get(note, owner) != owner:
-            continue
-        with contextlib.suppress(ActionError):
-            if await _addresses(api, task["msgid"], target) and await notes.put_first(note, owner, DAY):
-                return str(task["msgid"])
-    return None
 
 
-async def _addresses(api: Api, msgid: str, target: Target) -> bool:
-    for holder in await _holders(api, msgid):
-        if target.sender and holder["userid"].lower() != target.sender.lower():
-            continue
-        results = await _results(api, msgid, holder["userid"])
-        # A task for several people is someone's campaign, not one that genjin made.
-        if len(results) == 1 and target.is_in(results[0]):
-            return True
-    return False
-
-
-async def delivery(api: Api, msgid: str, target: Target) -> JsonObject | None:
-    """Who sent the task and when; None while it waits. A permanent error if it was sent and did not arrive."""
-    try:
-        for holder in await _holders(api, msgid):
-            if holder.get("status") != _TASK_SENT:
-                continue
-            for result in filter(target.is_in, await _results(api, msgid, holder["userid"])):
-                if result.get("status") == _DELIVERED:
-                    return {"employeeId": holder["userid"], "sentAt": int(result.get("send_time") or 0) * SECOND}
-                if result.get("status") in _UNDELIVERED:
-                    raise PermanentError(*_UNDELIVERED[result["status"]])
-    except RetryableError as error:
-        if error.code != _DISPATCHING:
-            raise
-    return None
-
-
-async def watch(api: Api, msgid: str, target: Target) -> JsonObject | None:
-    """As `delivery`, but a task that merely cannot be read still waits: once given up, nothing would cancel it."""
-    try:
-        return await delivery(api, msgid, target)
-    except PermanentError as error:
-        if error.code in (_CANCELLED, *(code for code, _ in _UNDELIVERED.values())):
-            raise
-        return None
-
-
-async def cancel_task(api: Api, msgid: str, target: Target) -> JsonObject | None:
-    """Stop the task, and give its delivery if the employee was quicker."""
-    # Whether a cancelled task can still be read is not documented, so it is read before as well as after.
-    with contextlib.suppress(ActionError):
-        if sent := await delivery(api, msgid, target):
-            return sent
+async def cancel(api: Api, msgid: str) -> None:
+    """It stops the whole task, which can never be read again. One that is cancelled already is no error."""
     try:
         await api.post("externalcontact/cancel_groupmsg_send", {"msgid": msgid}, repeatable=True)
     except PermanentError as error:
-        if error.code != _CANCELLED:
-            if sent := await _last_look(api, msgid, target):
-                return sent
+        if error.code != CANCELLED:
             raise
-    return await _last_look(api, msgid, target)
 
 
-async def _last_look(api: Api, msgid: str, target: Target) -> JsonObject | None:
-    try:
-        return await delivery(api, msgid, target)
-    except NeedsAdmin:
-        raise
-    except PermanentError:
-        return None
+async def remind(api: Api, msgid: str) -> None:
+    await api.post("externalcontact/remind_groupmsg_send", {"msgid": msgid}, repeatable=False)
 
 
-async def _holders(api: Api, msgid: str) -> list[JsonObject]:
-    return [item async for item in api.listed("externalcontact/get_groupmsg_task", {"msgid": msgid}, "task_list")]
-
-
-async def _results(api: Api, msgid: str, employee: str) -> list[JsonObject]:
-    body = {"msgid": msgid, "userid": employee}
-    return [item async for item in api.listed("externalcontact/get_groupmsg_send_result", body, "send_list")]
-
-
-def _owner_note(api: Api, msgid: str) -> str:
-    return f"task:{api.app.corp_id}:{msgid}"
+def _chat_type(to_groups: bool) -> str:
+    return "group" if to_groups else "single"

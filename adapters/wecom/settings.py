@@ -77,6 +77,10 @@ class WeComSettings(CallbackKeys):
     """Customer-service accounts to read even before their first callback."""
     hand_over_after: _DurationOrFalse = "1m"
     """How long a customer-service message waits for a flow's answer before its conversation goes to the queue."""
+    remind_after: _DurationOrFalse = "2h"
+    """How long a task may stay unsent before its employee is reminded."""
+    search_for: Duration = "2m"
+    """How long WeCom may take to list a new task. A task whose answer was lost is searched for this long."""
     acquisition_links: bool = False
     """Whether customers come through this app's acquisition links, so that first replies are reported."""
 

@@ -24,6 +24,7 @@ _MOST_LINES = 80
 _ALWAYS_SHOWN = {
     "actions": ("step", "at"),
     "withdrawn": ("step", "at"),
+    "tasks": ("employeeId", "at"),
     "notStarted": ("flow", "reason"),
     "instances": ("id", "status"),
 }

@@ -7,7 +7,7 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -22,8 +22,9 @@ from temporalio.worker import (
     WorkflowOutboundInterceptor,
 )
 
-from activities.effects import Effects
 from activities.saving import Saver
+from activities.tasks.joining import adopt
+from activities.tasks.members import Members
 from adapters.clock import now_ms
 from adapters.lanes import LANES
 from adapters.mongo import transitions
@@ -33,15 +34,18 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Claim, Ledger
 from adapters.mongo.locks import Locks
 from adapters.mongo.record import Record
+from adapters.mongo.task_members import TaskMembers
+from adapters.mongo.tasks import Tasks
 from adapters.services import Services
 from adapters.temporal import Temporal
 from engine.reports.replay import has_run, make_replayer, replay_failure
 from engine.runtime.starter import ENTRY_MEMO
+from genjin.actions.wecom import SEND_TEXT
 from genjin.crm.jobs import JOB_EVENT
 from genjin.events import Event
 from genjin.jsondata import to_text
 from genjin.language.definition import Definition
-from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Withdrawn, outcome_from_json
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Outcome, Queued, Withdrawn, outcome_from_json
 from genjin.machine.payloads import EffectRequest, Launch, News, Progress, Reply
 from genjin.machine.state import Effect
 from genjin.routing import caseless_id, lock_name
@@ -83,24 +87,31 @@ class _Replayed:
 
         def on_answer(done: asyncio.Future[Any]) -> None:
             if not done.cancelled() and not done.exception():
-                self._told(request, done.result(), at)
+                self._told(request, done.result())
 
         answer.add_done_callback(on_answer)
 
-    def _told(self, request: object, answer: News | Reply, at: int) -> None:
+    def _told(self, request: object, answer: News | Reply) -> None:
         news = answer if isinstance(answer, News) else answer.news
         self.events += news.events if news else []
+        for key, reported in news.outcomes if news else ():
+            self._learnt(key, outcome_from_json(reported))
         if not isinstance(request, EffectRequest) or not isinstance(answer, Reply) or answer.slow:
             return
-        key, outcome = request.effect.key, outcome_from_json(answer.outcome) if answer.outcome else None
-        if request.kind != "perform":
-            if isinstance(outcome, Confirmed | Withdrawn) or (
-                isinstance(outcome, Failed) and outcome.kind == "permanent"
-            ):
+        if answer.outcome:
+            self._learnt(request.effect.key, outcome_from_json(answer.outcome))
+        else:
+            del self.performed[request.effect.key]
+
+    def _learnt(self, key: str, outcome: Outcome) -> None:
+        effect, known, at = self.performed.get(key, (None, None, 0))
+        if effect is None or isinstance(known, Accepted):
+            is_last_error = isinstance(outcome, Failed) and outcome.kind != "retryable"
+            if is_last_error or isinstance(outcome, Confirmed | Withdrawn):
                 self.concluded[key] = outcome
         elif isinstance(outcome, Accepted | Failed):
-            self.performed[key] = request.effect, outcome, at
-        else:
+            self.performed[key] = effect, outcome, at
+        elif not isinstance(outcome, Queued):
             del self.performed[key]
 
 
@@ -184,6 +195,22 @@ class CatchUp:
             await self._put_back_progress(record, number, later, replayed.events)
         return "finished" if finished else "unfinished"
 
+    async def with_unmade_tasks(self) -> None:
+        """A task may have been made of these since the copy, and no history need say so."""
+        for task in await self._services.get(Tasks).unsettled_by_a_restore():
+            members = Members(self._services, task.id)
+            for entry in await self._services.get(TaskMembers).of(task.id):
+                if record := await self._instances.get(entry.ref):
+                    self._note_send(record, entry.key, entry.step, entry.action, entry.claimed_at, certain=False)
+            if not self._dry_run:
+                await members.settle([(entry, _IN_DOUBT) for entry in await members.present()])
+
+    def _note_send(self, record: Record, key: str, step: str, action: str, at: int, *, certain: bool) -> None:
+        when = format_time(at, ZoneInfo(record.zone))
+        self._sends[key] = Send(
+            instance=record.id, step=step, action=action, customer=record.customer, at=when, certain=certain
+        )
+
     async def _give_up_job(self, run: WorkflowExecution) -> None:
         """Its message was sealed in MongoDB alone. With no record of it, the message runs if it is sent again."""
         self.lost_jobs.append(run.id)
@@ -234,35 +261,26 @@ class CatchUp:
     async def _put_back_effects(self, record: Record, replayed: _Replayed) -> None:
         for key, (effect, outcome, at) in replayed.performed.items():
             entry = await self._ledger.get(key)
-            is_known = entry is not None and entry.state in ("accepted", "unknown")
+            known_states = ("accepted",) if isinstance(outcome, Accepted) else ("accepted", "unknown")
+            is_known = entry is not None and entry.state in known_states
             if is_known or (isinstance(outcome, Failed) and outcome.kind != "unknown"):
                 continue
-            self._sends[key] = Send(
-                instance=record.id,
-                step=effect.step,
-                action=effect.action,
-                customer=record.customer,
-                at=format_time(at, ZoneInfo(record.zone)),
-                certain=isinstance(outcome, Accepted),
-            )
+            self._note_send(record, key, effect.step, effect.action, at, certain=isinstance(outcome, Accepted))
             if not self._dry_run:
                 claim = Claim(effect=effect, workspace=record.workspace, repeatable=False, made_at=at)
-                known = outcome or _IN_DOUBT
-                await self._ledger.put_back(
-                    claim, known if key in replayed.concluded else await self._with_receipt(record, claim, known)
-                )
+                await self._ledger.put_back(claim, outcome or _IN_DOUBT)
+                if isinstance(outcome, Accepted) and outcome.outstanding and key not in replayed.concluded:
+                    await self._watch_again(record, effect, outcome)
         for key, final in () if self._dry_run else replayed.concluded.items():
             await self._ledger.conclude(key, final)
 
-    async def _with_receipt(self, record: Record, claim: Claim, outcome: Outcome) -> Outcome:
-        """History holds no receipts. Without one, a task that is still unsent could not be withdrawn."""
-        if not isinstance(outcome, Accepted) or not outcome.outstanding:
-            return outcome
-        effects = self._services.get(Effects)
-        found = await effects.search(
-            claim.effect.action, claim.effect.arguments, effects.call(claim.effect.key, record), claim.made_at
-        )
-        return found or replace(outcome, outstanding=False)
+    async def _watch_again(self, record: Record, effect: Effect, outcome: Accepted) -> None:
+        """History holds no receipts, but it has the id of a task. Nothing else can be withdrawn any more."""
+        entry = await self._ledger.get(effect.key)
+        if entry and outcome.result and (msgid := outcome.result.get("messageId")):
+            await adopt(self._services, entry, record, SEND_TEXT.read(effect.arguments, record.trigger.data), msgid)
+        else:
+            await self._ledger.conclude(effect.key, _IN_DOUBT)
 
     async def _put_back_progress(self, record: Record, number: int, saves: list[Progress], events: list[Event]) -> None:
         for event in events:
@@ -271,5 +289,7 @@ class CatchUp:
             await self._instances.apply(record.ref, transitions.catch_up_launch(number))
         for progress in saves:
             await self._services.get(Saver).save(progress)
+        # What it is waiting to be told of may have been settled just now.
+        await self._instances.apply(record.ref, transitions.request_wake("recovered", now_ms(), lane="bulk"))
         if number == record.launch:
             await self._instances.apply(record.ref, transitions.confirm_start(record, now_ms()))

@@ -69,6 +69,7 @@ async def recover(
                 await deployment.mark_restored()
             since = binding.alive_at - _BEFORE_THE_COPY
             query = f"ExecutionStatus = 'Running' OR CloseTime > '{format_time(since)}'"
+            await catch_up.with_unmade_tasks()
             await catch_up.with_runs(temporal.runs(query), since, lambda done: progress("reading histories", done))
         recovery.relaunched = await _relaunch_missing(services, catch_up, dry_run, progress)
 

@@ -16,12 +16,14 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.chores import Chores
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, LedgerEntry
+from adapters.mongo.messages import Messages
 from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Problem, Record, Stage
+from adapters.mongo.tasks import Tasks
 from adapters.services import Service, Services
 from adapters.temporal import Temporal
 from engine.runtime.starter import ENTRY_MEMO
-from genjin.durations import MINUTE, SECOND
+from genjin.durations import HOUR, MINUTE, SECOND
 from genjin.machine.outcomes import Unsettled
 from genjin.times import format_time
 
@@ -50,6 +52,8 @@ class Reconciler(Service):
         self._chores = services.get(Chores)
         self._effects = services.get(Effects)
         self._follow_up = services.get(FollowUp)
+        self._messages = services.get(Messages)
+        self._tasks = services.get(Tasks)
         self._notices = services.get(WorkNotices)
 
     async def repair_instances(self) -> None:
@@ -131,6 +135,7 @@ class Reconciler(Service):
 
     async def _close(self, record: Record) -> None:
         if await self._instances.apply(record.ref, transitions.close(record)):
+            await self._messages.abandon(record.ref, "cancelled" if record.status == "running" else record.status)
             await self._ledger.withdraw_all(record.ref)
 
     async def _report_stuck(self, record: Record, kind: Literal["lost", "behind"], detail: str) -> None:
@@ -154,6 +159,10 @@ class Reconciler(Service):
         record = await self._instances.get(entry.ref)
         if record is None or record.trigger_json is None:
             await self._ledger.conclude(entry.key, Unsettled())
+        elif entry.task:
+            # The task's next step sees for itself what has become of the instance.
+            await self._tasks.stir(entry.task)
+            await self._ledger.withdraw_at(entry.key, now_ms() + HOUR)
         else:
             await self._follow_up.withdraw(self._effects.call(entry.key, record))
 

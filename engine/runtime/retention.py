@@ -11,6 +11,7 @@ from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
+from adapters.mongo.messages import Messages
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from genjin.durations import MINUTE, parse_duration
@@ -45,6 +46,7 @@ async def purge(services: Services, now: int) -> None:
         await instances.apply_to_each(refs, transitions.await_trace_purge())
 
     async for refs in _due(services, "trace", traces_before):
+        await services.get(Messages).purge(refs)
         await instances.purge_traces(refs)
 
 

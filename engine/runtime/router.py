@@ -10,8 +10,9 @@ from adapters.lanes import Lane
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.connection import OUTAGE
 from adapters.mongo.dead_letters import DeadLetters
-from adapters.mongo.inbox import Inbox, StoredEvent
+from adapters.mongo.inbox import Inbox, StoredEvent, customer_of
 from adapters.mongo.notices import WorkNotices
+from adapters.mongo.tasks import Tasks as MassSendTasks
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
 from adapters.wecom import transfers
@@ -96,6 +97,8 @@ class Router(Service):
             # After those, so that a flow which this event triggers has the first use of its code.
             consents = [each for each in batch if each.stored.event.type == CONSENTED and each.stored.private]
             await asyncio.gather(*map(self._send_postponed_welcome, consents))
+            added = [each.stored.event for each in batch if each.stored.event.type == "friend.added"]
+            await self._services.get(MassSendTasks).stir_where_absent([*filter(None, map(customer_of, added))])
             await self._inbox.routed([each.stored.key for each in batch if not each.put_off])
         except Exception as error:
             report("route.failed", error)

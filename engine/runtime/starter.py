@@ -101,6 +101,7 @@ class Starter(Service):
             trigger=record.trigger,
             definition=definition.as_json,
             pin=definition.pin,
+            upgrades=record.upgrades,
             saved=payloads.Saved(revision=record.revision, state=record.state_json) if record.state_json else None,
         )
         attributes: dict[SearchAttributeKey[Any], Any] = {

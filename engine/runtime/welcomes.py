@@ -6,9 +6,11 @@ from activities.effects import Effects
 from activities.gate import Gate
 from adapters.background import report
 from adapters.batching import Tick
+from adapters.clock import now_ms
 from adapters.mongo.inbox import StoredEvent
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
+from adapters.mongo.messages import Messages
 from adapters.mongo.record import Record
 from adapters.services import Service, Services
 from adapters.wecom.consent import postponed_for
@@ -16,7 +18,8 @@ from engine.runtime.lanes import Lanes
 from genjin.identity import effect_key, ref_of
 from genjin.jsondata import to_text
 from genjin.language.definition import Definition
-from genjin.machine.outcomes import Failed, NotYet
+from genjin.machine.messages import verdict
+from genjin.machine.outcomes import Accepted, Failed, NotYet
 from genjin.machine.payloads import InboxQuery
 from genjin.machine.state import Cursor, Effect
 
@@ -67,4 +70,6 @@ class Welcomes(Service):
         )
         check = partial(self._services.get(Gate).check_without_workflow, welcome, record.ref)
         outcome, _ = await self._effects.perform_unless(check, welcome, with_code)
+        if isinstance(outcome, Accepted) and outcome.result["sent"] is not False:
+            await self._services.get(Messages).settle([postponed.key], verdict(outcome, now_ms()))
         return not (isinstance(outcome, NotYet) or (isinstance(outcome, Failed) and outcome.kind == "retryable"))

@@ -67,6 +67,10 @@ class SendText(_CustomerMessage):
     transactional: bool = False
     """Ignore the send window and the message cap."""
 
+    @property
+    def recipient(self) -> str:
+        return self.group_id or self.customer_id or ""
+
     def route(self, trigger_source: str) -> Route:
         return self.via or default_route(trigger_source, to_group=self.group_id is not None)
 

@@ -15,14 +15,26 @@ from zoneinfo import ZoneInfo
 
 from genjin import limits
 from genjin.actions.catalog import traits
-from genjin.durations import HOUR, SECOND
+from genjin.durations import HOUR, MINUTE, SECOND
 from genjin.errors import InvalidInput
 from genjin.events import Event, read_event
 from genjin.jsondata import to_bytes, to_text
 from genjin.language.definition import Definition
 from genjin.machine.interpreter import Machine
-from genjin.machine.outcomes import outcome_from_json
-from genjin.machine.payloads import EffectKind, EffectRequest, InboxQuery, Launch, News, Progress, Reply, Saved
+from genjin.machine.outcomes import Accepted, outcome_from_json
+from genjin.machine.payloads import (
+    EffectKind,
+    EffectRequest,
+    InboxQuery,
+    Launch,
+    News,
+    Progress,
+    Reply,
+    Saved,
+    Upgrade,
+    definition_in,
+)
+from genjin.machine.settling import why_closing
 from genjin.machine.state import Effect, dump_state, load_state
 from genjin.machine.threads import Patched, always_patched
 from genjin.matching import Subscription
@@ -142,8 +154,8 @@ class Driver:
         self._slow_replies.append((request, reply))
 
     def should_stop_sleeping(self) -> bool:
-        signalled = self.wake_pending or self._signalled_events or self._cancel_reason
-        return bool(self._slow_replies or (signalled and self.machine.running))
+        signalled = self.machine.running and (self._signalled_events or self._cancel_reason)
+        return bool(self._slow_replies or signalled or (self.wake_pending and self._is_listening))
 
     # Deciding.
 
@@ -164,7 +176,7 @@ class Driver:
         # and this way a retried task repeats the same effects.
         if effect := self._next_to_perform(now):
             return self._request("perform", effect)
-        if machine.running and (self.wake_pending or self._timer_is_due(now)):
+        if self._is_listening and (self.wake_pending or self._timer_is_due(now)):
             return self._read_inbox(now)
         if effect := self._first_idle(machine.closing()):
             return self._request("withdraw", effect)
@@ -178,6 +190,11 @@ class Driver:
             return self._save(ends_task=True)
         self._task_bytes = 0
         return Sleep(min(filter(None, [machine.next_timer(), *(due for _, due in self._read_backs())]), default=None))
+
+    @property
+    def _is_listening(self) -> bool:
+        """An instance that has ended may still wait to hear of a task that was being made."""
+        return self.machine.running or bool(self.machine.reported())
 
     @property
     def _is_behind(self) -> bool:
@@ -210,19 +227,27 @@ class Driver:
         return effect
 
     def _read_backs(self) -> list[tuple[Effect, int]]:
-        """Each gap is as long as the effect is old. A question is answered by an event, and is not read back."""
+        """Each gap is as long as the effect is old. A question is answered by an event, and a task is reported."""
         due = []
         for effect in self.machine.watched():
             last = self._read_back_at.get(effect.key)
-            if not traits(effect.action).question and effect.key not in self._slow_keys:
+            if not (traits(effect.action).question or effect.reported) and effect.key not in self._slow_keys:
                 first = effect.accepted_at + (_FIRST_READ_BACK if effect.outstanding else 0)
                 gap = min(max((last or 0) - effect.accepted_at, _FIRST_READ_BACK), _LONGEST_READ_BACK)
                 due.append((effect, first if last is None else last + gap))
         return due
 
     def _query(self) -> InboxQuery:
-        cursor = self.machine.state.cursor
-        return InboxQuery(ref=self._launch.ref, revision=self._revision, subscription=self._subscription, cursor=cursor)
+        state = self.machine.state
+        return InboxQuery(
+            ref=state.ref,
+            revision=self._revision,
+            subscription=self._subscription,
+            cursor=state.cursor,
+            # After going on from a saved state, either of the two may be the one that is behind.
+            upgrades=min(state.upgrades, self._launch.upgrades),
+            reported=[(effect.key, effect.is_accepted) for effect in self.machine.reported()],
+        )
 
     def _read_inbox(self, now: int) -> ReadInbox:
         self.wake_pending = False
@@ -236,7 +261,9 @@ class Driver:
         found_again = self._has_not_read or (is_routine and self.saving is not Saving.DIVERTED)
         progress = self._progress(resting=False) if kind == "perform" and not found_again else None
         self._task_bytes += _BYTES_PER_ACTIVITY
-        return EffectRequest(kind=kind, effect=effect, query=self._query(), progress=progress)
+        is_recall = not (effect.unwanted or effect.is_accepted)
+        why = why_closing(self.machine, effect) if kind == "withdraw" and not is_recall else None
+        return EffectRequest(kind=kind, effect=effect, query=self._query(), progress=progress, why=why)
 
     def _save(self, *, ends_task: bool = False) -> Save:
         self._task_bytes += _BYTES_PER_ACTIVITY
@@ -254,6 +281,8 @@ class Driver:
         self._revision += 1
         self.saving = Saving.SAVED if resting else Saving.CHANGED
         lines, machine.trace = machine.trace, []
+        messages, machine.changed_messages = list(machine.changed_messages.values()), {}
+        moves_at, next_due_at = self._next_move(resting=resting)
         return Progress(
             ref=state.ref,
             saved=Saved(revision=self._revision, state=dump_state(state)),
@@ -273,7 +302,24 @@ class Driver:
             resting=resting,
             finished=machine.finished,
             job=self._definition.job,
+            version=self._definition.flow.version or 0,
+            messages=messages,
+            moves_at=moves_at,
+            next_due_at=next_due_at,
         )
+
+    def _next_move(self, *, resting: bool) -> tuple[int | None, int | None]:
+        """A batch waits for the instances that are about to add to it, and finds them by these two times."""
+        machine = self.machine
+        if not machine.running or not any(flow.batch for flow in self._definition.flows.values()):
+            return None, None
+        slow = [effect for effect in machine.state.effects.values() if effect.phase == "performing"]
+        if not resting or any(effect.message for effect in slow):
+            return machine.now, None
+        threads = machine.state.threads
+        timers = [(thread.wake_at, thread.next_due_at) for thread in threads if thread.wake_at]
+        timers += [(machine.now + MINUTE, t.due_at) for t in threads if t.id in {effect.thread for effect in slow}]
+        return min(timers) if timers else (None, None)
 
     # Taking in what came of a decision.
 
@@ -375,6 +421,8 @@ class Driver:
             request, reply = self._slow_replies.pop(0)
             self._slow_keys.remove(request.effect.key)
             self.effect_returned(request, reply, now)
+            # A wake signal that came meanwhile was answered without this effect being asked about.
+            self.wake_pending |= bool(self.machine.reported())
         while self._signalled_events:
             self._take_signalled_event(*self._signalled_events.pop(0), now)
         if self._cancel_reason and self.machine.running:
@@ -396,6 +444,11 @@ class Driver:
         self.machine.receive(event, now)
 
     def _take_news(self, news: News, now: int) -> None:
+        outcomes = [(key, outcome_from_json(outcome)) for key, outcome in news.outcomes]
+        # A task is made only when no event is waiting, so that came before all the rest.
+        for key, outcome in outcomes:
+            if isinstance(outcome, Accepted):
+                self.machine.outcome(key, outcome, min(max(outcome.at or now, self.machine.now), now))
         if news.saved:
             self._adopt(news.saved)
         else:
@@ -406,10 +459,21 @@ class Driver:
                     self.machine.receive(event, now)
             if self.reading is not Reading.RESUMING:
                 self.reading = Reading.BEHIND if news.more else Reading.CURRENT
-        if news.events or (news.stop and self.machine.running):
+        if news.upgrade:
+            self._take_upgrade(news.upgrade, now)
+        if news.events or news.upgrade or news.outcomes or (news.stop and self.machine.running):
             self.saving = Saving.DIVERTED
         if news.stop:
             self.machine.stop(*news.stop, now)
         if not self.machine.running:
             self.reading = Reading.CURRENT
-        self._task_bytes += len(to_bytes(news)) if news.events or news.saved else 0
+        # Any other outcome moves the flow on, so it waits until the last page of events has been read.
+        for key, outcome in outcomes if not self._is_behind else ():
+            if not isinstance(outcome, Accepted):
+                self.machine.outcome(key, outcome, now)
+        self._task_bytes += len(to_bytes(news)) if news.events or news.saved or news.upgrade else 0
+
+    def _take_upgrade(self, upgrade: Upgrade, now: int) -> None:
+        self._definition = definition_in(upgrade)
+        self._launch = replace(self._launch, definition=upgrade.definition, pin=upgrade.pin, upgrades=upgrade.number)
+        self.machine.upgrade(self._definition, upgrade.number, upgrade.by, now)

@@ -33,7 +33,8 @@ def hold(effect: Effect, facts: Facts) -> Held | None:
         return Held(PAUSED)
     if not can_wait(effect):
         return None
-    if effect.window and (opens_at := effect.window.opens_at(facts.now, facts.zone)) > facts.now:
+    due_at = effect.message.due_at if effect.message else None
+    if effect.window and (opens_at := effect.window.opens_at(facts.now, facts.zone, due_at=due_at)) > facts.now:
         return Held(WINDOW, opens_at)
     if facts.cap and (free_at := facts.cap.frees_at(facts.recent_sends, facts.now)) > facts.now:
         return Held(CAP, free_at)

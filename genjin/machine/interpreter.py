@@ -16,8 +16,9 @@ from genjin.events import Event
 from genjin.expressions import condition
 from genjin.jsondata import to_bytes
 from genjin.language.definition import Definition, Flow
-from genjin.machine import settling
+from genjin.machine import rewording, settling, tracking
 from genjin.machine.gate import PAUSED
+from genjin.machine.messages import Verdict
 from genjin.machine.outcomes import Outcome
 from genjin.machine.state import Cause, Effect, KeptEvent, State, Status, Thread
 from genjin.machine.threads import Patched, Threads, always_patched
@@ -47,7 +48,10 @@ class Machine(Threads):
         flow = definition.flow
         machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})), patched)
         machine.now = now
-        machine.state.threads.append(Thread(id=0, flow=flow.name, step=flow.steps[0].id, cause=Cause.of(trigger)))
+        # Every customer of an enrolment has the same time, however long it took to store them all.
+        due_at = trigger.time if trigger.only_flow else trigger.stored
+        main = Thread(id=0, flow=flow.name, step=flow.steps[0].id, cause=Cause.of(trigger), due_at=due_at)
+        machine.state.threads.append(main)
         machine.note(None, "started", type=trigger.type, id=trigger.id, data=brief(trigger.data))
         with machine.failing(None):
             machine._fill(None, flow.context)
@@ -78,13 +82,27 @@ class Machine(Threads):
         if effect := self.state.effects.get(key):
             with self.failing(self.thread(effect.thread)):
                 settling.settle(self, effect, outcome)
+            if self.state.upgrades and effect in self.watched():
+                rewording.reword(self, effect)
             self._run()
 
     def reconsider(self, key: str) -> None:
         """The gate stopped the effect before it was performed, because there are events to receive first."""
         effect = self.state.effects.pop(key)
+        if effect.unwanted and key in self.state.messages:
+            tracking.track(self, effect, Verdict("withdrawn", tracking.why_unwanted(self)))
         if thread := self.thread(effect.thread):
             self.pause_at(thread, "ready")
+
+    def upgrade(self, definition: Definition, number: int, by: str, now: int) -> None:
+        """Go on under a version that differs only in wording. Messages that still wait take the new words."""
+        self.definition, self.now = definition, now
+        if number > self.state.upgrades and self.running:
+            self.state.upgrades = number
+            self.note(None, "upgraded", version=definition.flow.version, by=by)
+            for effect in self.watched():
+                rewording.reword(self, effect)
+            self._recall_what_has_changed()
 
     def release(self, now: int) -> None:
         """A pause may have been lifted: ask the gate again."""
@@ -107,6 +125,7 @@ class Machine(Threads):
         if state.status not in ("failed", "expired"):
             raise Conflict(f"it is {state.status}, and only a failed or expired instance can be retried")
         state.status, state.reason, state.ended_at, state.error = "running", None, None, None
+        state.missed = None
         state.waits += 1
         self.note(None, "retried", message=f"retried by {by}")
 
@@ -119,6 +138,7 @@ class Machine(Threads):
         for thread in list(self.state.threads):
             orphaned = thread.phase in ("acting", "confirming") and thread.effect_key not in self.state.effects
             if self.running and (thread.phase == "stuck" or orphaned):
+                thread.due_at = now
                 with self.failing(thread):
                     self.stop_children(thread)
                     if thread.step == END or not self.step_applies(thread, self.step_of(thread)):
@@ -150,6 +170,10 @@ class Machine(Threads):
 
     def watched(self) -> list[Effect]:
         return [effect for effect in self.state.effects.values() if effect.phase == "watching"]
+
+    def reported(self) -> list[Effect]:
+        """Effects whose outcome the instance is woken for."""
+        return [e for e in self.state.effects.values() if e.reported and e.phase in ("queued", "watching")]
 
     def next_timer(self) -> int | None:
         return min([due for due, _ in self._timers()], default=None)
@@ -200,6 +224,7 @@ class Machine(Threads):
                 continue
             if at > owner.slept_at:
                 self.waited(owner)
+            owner.due_at = max(owner.due_at, owner.next_due_at or at)
             # An action that waits to be tried again is still dealing with what led to it.
             if not isinstance(self.step_of(owner), ActionStep):
                 self.moved_by_time(owner, at)
@@ -293,9 +318,19 @@ class Machine(Threads):
                     with self.failing(sleeper):
                         if self.running:
                             self.step_of(sleeper).context_changed(self, sleeper)
+                self._recall_what_has_changed()
             else:
                 self._rest()
                 return
+
+    def _recall_what_has_changed(self) -> None:
+        for effect in self.state.effects.values():
+            if effect.message and not effect.is_accepted and (thread := self.thread(effect.thread)):
+                step = self.step_of(effect)
+                assert isinstance(step, ActionStep)
+                effect.recalled = step.has_changed_its_mind(self, thread, effect)
+                if effect.recalled and effect.phase == "queued":
+                    effect.phase = "closing"
 
     def _enter(self, thread: Thread) -> None:
         state, step, place = self.state, self.step_of(thread), self.place(thread)
@@ -321,7 +356,7 @@ class Machine(Threads):
         state.threads.remove(thread)
         if parent := self.thread(thread.parent):
             parent.position = max(parent.position, thread.position)
-            parent.cause = thread.cause
+            parent.cause, parent.due_at = thread.cause, max(parent.due_at, thread.due_at)
             with self.failing(parent):
                 self.step_of(parent).child_ended(self, parent, thread)
 
@@ -331,4 +366,4 @@ class Machine(Threads):
             latest = max(reversed(waiting), key=lambda thread: thread.entered_at)
             state.step, state.step_entered_at = self.place(latest), latest.entered_at
         elif not state.effects:
-            self.end("completed", "it reached the end")
+            self.end("completed", "it reached the end" + (f", but {state.missed}" if state.missed else ""))

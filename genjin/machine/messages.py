@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Queued, Withdrawn
+
 MessageStatus = Literal["waiting", "delivered", "withdrawn", "unsent", "undelivered", "skipped", "unknown"]
 MESSAGE_STATUSES: tuple[MessageStatus, ...] = get_args(MessageStatus)
 
@@ -22,6 +24,7 @@ REASONS = {
     "failed": "the instance failed",
     "branch": "another branch ended the step",
     "timeout": "the employee did not send the task in time",
+    "wording": "the instance was upgraded, and the new wording could not be filled in",
     "optedOut": "the customer has opted out",
     "noConsent": "the customer has not agreed to chat archiving",
     "noCode": "WeCom gave no welcome code",
@@ -53,3 +56,40 @@ class Message:
 
     def explanation(self) -> str:
         return REASONS.get(self.reason) or self.detail or self.reason
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: MessageStatus
+    reason: str
+    detail: str | None = None
+    sent_at: int | None = None
+
+
+def verdict(outcome: Outcome, now: int) -> Verdict:
+    """What an outcome means for a message, if no further attempt follows it."""
+    match outcome:
+        case Held():
+            return Verdict("waiting", outcome.reason)
+        case Queued():
+            return Verdict("waiting", "gathering")
+        case NotYet():
+            return Verdict("waiting", "retrying", outcome.message)
+        case Accepted(outstanding=True):
+            return Verdict("waiting", "employee")
+        case Accepted(result={"sent": False, "reason": str(reason)}):
+            return Verdict("skipped", reason)
+        case Accepted(result={"sent": None}):
+            return Verdict("unknown", "unknown")
+        case Accepted():
+            return Verdict("delivered", "accepted", sent_at=outcome.at or now)
+        case Confirmed():
+            sent_at = outcome.result.get("sentAt") if isinstance(outcome.result, dict) else None
+            return Verdict("delivered", "sent", sent_at=sent_at if isinstance(sent_at, int) and sent_at else now)
+        case Withdrawn():
+            return Verdict("unsent" if outcome.reason == "timeout" else "withdrawn", outcome.reason or "branch")
+        case Failed(kind="permanent" | "retryable"):
+            return Verdict("undelivered", outcome.code, outcome.message)
+        case Failed():
+            return Verdict("unknown", "unknown", outcome.message)
+    return Verdict("unknown", "unknown")

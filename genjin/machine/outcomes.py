@@ -1,7 +1,7 @@
 """What an action, a read-back or a withdrawal came to. These are values, so that one retry policy decides."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, get_args
 
 from genjin.errors import ActionError, ErrorKind
 from genjin.jsondata import JsonObject
@@ -18,6 +18,20 @@ class Accepted:
     """What a read-back or a withdrawal needs. It is kept in the ledger alone."""
     outstanding: bool = False
     """It can still take effect later, as an unsent task can, so it is watched and withdrawn."""
+    reported: bool = False
+    """The instance is woken when something comes of it, and need not read it back."""
+    at: int | None = None
+    """When it was accepted, if the instance may learn of it much later."""
+
+
+@dataclass(frozen=True, slots=True)
+class Queued:
+    """Its task is being made. The instance is woken when something comes of that."""
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """It has left the queue for a task with nothing done. The step decides again whether to ask for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +78,21 @@ class Held:
 class Unsettled:
     """A read-back saw no result so far."""
 
+    reported: bool = False
+    """From now on the instance is woken when there is one."""
+
 
 @dataclass(frozen=True, slots=True)
 class Withdrawn:
     """It can no longer take effect."""
 
+    reason: str | None = None
+    """Why, if it was not the instance that asked."""
 
-Outcome = Accepted | Confirmed | Failed | NotYet | Held | Unsettled | Withdrawn
 
-_BY_NAME: dict[str, type[Outcome]] = {
-    kind.__name__: kind for kind in (Accepted, Confirmed, Failed, NotYet, Held, Unsettled, Withdrawn)
-}
+Outcome = Accepted | Queued | Returned | Confirmed | Failed | NotYet | Held | Unsettled | Withdrawn
+
+_BY_NAME: dict[str, type[Outcome]] = {kind.__name__: kind for kind in get_args(Outcome)}
 
 
 def outcome_to_json(outcome: Outcome) -> JsonObject:

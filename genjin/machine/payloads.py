@@ -6,10 +6,13 @@ These are in Temporal's history, and a replay reads old payloads with today's cl
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from cachetools import LRUCache, cached
 from pydantic import AliasChoices, Field
 
 from genjin.events import Event
 from genjin.jsondata import JsonObject
+from genjin.language.definition import Definition
+from genjin.machine.messages import Message
 from genjin.machine.state import Cursor, Effect, Status
 from genjin.matching import Subscription
 
@@ -48,6 +51,8 @@ class Launch:
     pin: str
     """A fingerprint of the definition."""
     saved: Saved | None = None
+    upgrades: int = 0
+    """How many upgrades the instance has had that `definition` includes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +79,12 @@ class Progress:
     """It has dealt with everything that it knows of, and is about to sleep."""
     finished: bool
     job: bool
+    version: int
+    messages: list[Message]
+    """Those whose status has changed since the last save."""
+    moves_at: int | None
+    """In a flow with batches: from when it may have a message to add to one. None if only an event can move it."""
+    next_due_at: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +95,17 @@ class InboxQuery:
     revision: int
     subscription: Subscription | None
     cursor: Cursor
+    upgrades: int = 0
+    reported: list[tuple[str, bool]] = field(default_factory=list)
+    """The key of each effect whose outcome it is woken for, and whether it knows that the effect was accepted."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Upgrade:
+    number: int
+    by: str
+    definition: JsonObject
+    pin: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,6 +119,14 @@ class News:
     """It was ended from outside, with this status and reason."""
     saved: Saved | None = None
     """Another run, or an earlier try of this workflow task, got further. Go on from there."""
+    upgrade: Upgrade | None = None
+    outcomes: list[tuple[str, JsonObject]] = field(default_factory=list)
+    """What has come of reported effects, by key and in order."""
+
+    @property
+    def comes_first(self) -> bool:
+        """Whether it must be taken in before any effect goes out."""
+        return bool(self.stop or self.events or self.upgrade)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,6 +137,8 @@ class EffectRequest:
     """Format 1 called it `look`."""
     progress: Progress | None = None
     """To save first."""
+    why: str | None = None
+    """For a withdrawal: the message's reason, or None if the step only wants to think again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,3 +150,9 @@ class Reply:
     """The gate ran, and found no event that the instance has not consumed."""
     slow: bool = False
     """It is still under way. An ordinary activity must wait for it."""
+
+
+@cached(LRUCache(1024), key=lambda carrier: carrier.pin)
+def definition_in(carrier: Launch | Upgrade) -> Definition:
+    """Shared between instances, which is safe because a pin always names the same immutable value."""
+    return Definition.model_validate(carrier.definition)

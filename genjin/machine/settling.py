@@ -6,7 +6,20 @@ from typing import TYPE_CHECKING
 
 from genjin.actions.catalog import traits
 from genjin.events import Event
-from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Unsettled, Withdrawn
+from genjin.machine import tracking
+from genjin.machine.messages import Verdict, verdict
+from genjin.machine.outcomes import (
+    Accepted,
+    Confirmed,
+    Failed,
+    Held,
+    NotYet,
+    Outcome,
+    Queued,
+    Returned,
+    Unsettled,
+    Withdrawn,
+)
 from genjin.machine.state import Effect, Thread
 from genjin.machine.threads import error_details
 from genjin.machine.trace import brief, brief_value
@@ -21,12 +34,14 @@ def settle(machine: Machine, effect: Effect, outcome: Outcome) -> None:
     step = machine.step_of(effect)
     assert isinstance(step, ActionStep)
     thread = machine.thread(effect.thread) if machine.running else None
-    if effect.phase == "performing":
+    if not effect.is_accepted:
         _performed(machine, effect, step, thread, outcome)
     elif effect.answer is not None:
         del machine.state.effects[effect.key]
-    elif effect.phase == "closing" or isinstance(outcome, Confirmed | Withdrawn) or _failed_for_good(outcome):
+    elif effect.phase == "closing" or isinstance(outcome, Confirmed | Withdrawn) or _is_last_error(outcome):
         _ended(machine, effect, step, thread, outcome)
+    elif isinstance(outcome, Unsettled) and outcome.reported:
+        effect.reported = True
 
 
 def take_answer(machine: Machine, event: Event) -> None:
@@ -46,12 +61,17 @@ def take_answer(machine: Machine, event: Event) -> None:
     machine.state.effects[effect.key] = effect
 
 
-def _failed_for_good(outcome: Outcome) -> bool:
-    return isinstance(outcome, Failed) and outcome.kind == "permanent"
+def _is_last_error(outcome: Outcome) -> bool:
+    """After any other error, the effect is read back again."""
+    return isinstance(outcome, Failed) and outcome.kind != "retryable"
 
 
 def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
+    if isinstance(outcome, Queued):
+        _queued(machine, effect, thread)
+        return
     del machine.state.effects[effect.key]
+    _track_attempt(machine, effect, step, thread, outcome)
     attempt = {"action": effect.action, "attempt": effect.attempt}
     if not step.traits.http_call:
         attempt["with"] = brief(effect.arguments)
@@ -59,7 +79,8 @@ def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Threa
         case Accepted():
             shown = outcome.result if outcome.summary is None else outcome.summary
             machine.note(effect, "attempt", **attempt, outcome="accepted", result=brief_value(shown))
-            effect.phase, effect.accepted_at, effect.outstanding = "watching", machine.now, outcome.outstanding
+            effect.phase, effect.accepted_at = "watching", outcome.at or machine.now
+            effect.outstanding, effect.reported = outcome.outstanding, outcome.reported
             if outcome.outstanding or (thread and step.waits_for_result and outcome.receipt is not None):
                 machine.state.effects[effect.key] = effect
                 if effect.unwanted:
@@ -74,12 +95,45 @@ def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Threa
             step.not_yet(machine, thread, outcome)
         case Held() if thread:
             step.held(machine, thread, outcome)
+        case Returned() if thread:
+            machine.pause_at(thread, "ready")
+
+
+def _queued(machine: Machine, effect: Effect, thread: Thread | None) -> None:
+    was_asked_to_leave = effect.phase == "closing"
+    effect.phase, effect.reported = "queued", True
+    tracking.track(machine, effect, verdict(Queued(), machine.now))
+    if thread:
+        machine.pause_at(thread, "acting", "its task to be made and sent")
+    if (effect.unwanted or effect.recalled) and not was_asked_to_leave:
+        effect.phase = "closing"
+
+
+def _track_attempt(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
+    if thread is None and not isinstance(outcome, Accepted | Failed):
+        judged = Verdict("withdrawn", tracking.why_unwanted(machine))
+    elif isinstance(outcome, Returned):
+        judged = verdict(Queued(), machine.now)
+    elif thread and isinstance(outcome, Failed) and step.tries_again(thread, outcome):
+        judged = Verdict("waiting", "retrying", outcome.message)
+    else:
+        judged = verdict(outcome, machine.now)
+    tracking.track(machine, effect, judged, due_at=outcome.until if isinstance(outcome, Held) else None)
 
 
 def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | None, outcome: Outcome) -> None:
     del machine.state.effects[effect.key]
+    if isinstance(outcome, Withdrawn) and outcome.reason is None:
+        outcome = Withdrawn(why_closing(machine, effect))
+    if effect.outstanding:
+        tracking.track(
+            machine,
+            effect,
+            verdict(Unsettled() if _in_doubt(outcome) and not _is_last_error(outcome) else outcome, machine.now),
+        )
     if thread:
         machine.moved_by_time(thread, machine.now)
+        thread.due_at = machine.now
     if isinstance(outcome, Confirmed):
         machine.note(effect, "confirmed", action=effect.action, result=brief_value(outcome.result))
         if thread:
@@ -94,10 +148,18 @@ def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | 
         waiter.effect_key = None
     if thread:
         machine.waited(thread)
-        if isinstance(outcome, Failed) and outcome.kind == "permanent":
+        if isinstance(outcome, Failed) and _is_last_error(outcome):
             machine.fail(thread, outcome, traced=True)
         else:
             machine.time_out(thread, step, f"not confirmed within {step.timeout}")
+
+
+def why_closing(machine: Machine, effect: Effect) -> str:
+    if effect.unwanted:
+        return tracking.why_unwanted(machine)
+    step = machine.step_of(effect)
+    is_outdated = effect.message and isinstance(step, ActionStep) and effect.message.wording != step.wording
+    return "wording" if is_outdated else "timeout"
 
 
 def _in_doubt(outcome: Outcome) -> bool:

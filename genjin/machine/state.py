@@ -10,6 +10,7 @@ from genjin.durations import MINUTE
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.language.holds import SendWindow
+from genjin.machine.messages import Message
 
 STATE_FORMAT = 2
 """Format 2 only adds fields with defaults, so a state of format 1 opens as it is."""
@@ -96,6 +97,24 @@ class Thread:
     held_by: str | None = None
     held_until: int | None = None
     cause: Cause | None = None
+    due_at: int = 0
+    """When it would have got here if genjin took no time. Messages with the same `due_at` fall due together."""
+    next_due_at: int = 0
+    """What `due_at` will be when its timer fires."""
+
+
+@dataclass(slots=True, kw_only=True)
+class MessageFacts:
+    """What an effect that writes to a customer carries beside its arguments."""
+
+    due_at: int
+    batched: bool
+    wording: str
+    """A fingerprint of the step's `with`, which changes when the instance is upgraded to another wording."""
+    context: JsonObject
+    """The values of ctx that the wording read, so that a new wording says the same things."""
+    step_waits: bool
+    """Whether the flow has anything to do once the task is made. If not, it is not woken for that."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -115,13 +134,23 @@ class Effect:
     window: SendWindow | None = None
     thread: int | None = None
     """The thread that waits for it."""
-    phase: Literal["performing", "watching", "closing"] = "performing"
+    phase: Literal["performing", "queued", "watching", "closing"] = "performing"
+    """One that is `closing` before it was accepted is only being taken out of the queue for a task."""
     unwanted: bool = False
+    recalled: bool = False
+    """Its step would now ask for something else, so it is taken back if its task has not been made."""
     outstanding: bool = False
     accepted_at: int = 0
     answer: str | None = None
     cause: Cause | None = None
     """Given to an action that raises an event."""
+    reported: bool = False
+    """The instance is woken when something comes of it."""
+    message: MessageFacts | None = None
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.phase != "performing" and (self.outstanding or not self.reported)
 
     @property
     def deadline(self) -> int:
@@ -166,6 +195,11 @@ class State:
     reached: dict[str, int] = field(default_factory=dict)
     """How often each step ran, for the funnel. A step of a called flow is `flow/step`."""
     splits: dict[str, str] = field(default_factory=dict)
+    messages: dict[str, Message] = field(default_factory=dict)
+    """Those that wait, and the latest of the others."""
+    missed: str | None = None
+    """Which message did not arrive, and why. Of several, the first."""
+    upgrades: int = 0
 
 
 @functools.cache

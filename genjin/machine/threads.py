@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from genjin import limits
+from genjin.durations import HOUR
 from genjin.errors import InvalidInput, TooLarge
 from genjin.events import EMPLOYEE, Event, key_text
 from genjin.expressions import Scope, condition, render
@@ -12,6 +13,8 @@ from genjin.jsondata import JsonObject, require_plain, to_bytes
 from genjin.language.definition import Definition
 from genjin.language.holds import SendWindow
 from genjin.language.rules import EventRule, VoidRule
+from genjin.machine import tracking
+from genjin.machine.messages import Message, Verdict
 from genjin.machine.outcomes import Failed
 from genjin.machine.state import Cause, Effect, KeptEvent, Phase, State, Status, Thread
 from genjin.machine.trace import brief
@@ -19,6 +22,8 @@ from genjin.matching import agrees
 from genjin.steps.action import ActionStep
 from genjin.steps.base import END, Step, TimedStep
 from genjin.steps.call import Call
+
+_LONGEST_LAG = HOUR
 
 Patched = Callable[[str], bool]
 
@@ -36,6 +41,8 @@ class Threads:
         self.now = 0
         self.trace: list[JsonObject] = []
         """Trace lines that are not saved yet."""
+        self.changed_messages: dict[str, Message] = {}
+        """Messages whose status is not saved yet."""
         self._context_changed = False
 
     @property
@@ -146,7 +153,14 @@ class Threads:
     def pause_at(self, thread: Thread, phase: Phase, waiting_for: str | None = None) -> None:
         thread.phase, thread.waiting_for, thread.wake_at = phase, waiting_for, None
 
+    def sleep_for(
+        self, thread: Thread, phase: Phase, duration: int, waiting_for: str, *, quietly: bool = False
+    ) -> None:
+        self.sleep(thread, phase, self.now + duration, waiting_for, quietly=quietly)
+        thread.next_due_at = max(thread.due_at, self.now - _LONGEST_LAG) + duration
+
     def sleep(self, thread: Thread, phase: Phase, until: int, waiting_for: str, *, quietly: bool = False) -> None:
+        thread.next_due_at = until
         if thread.wake_at is None:
             thread.slept_at = self.now
         thread.phase, thread.waiting_for, thread.wake_at = phase, waiting_for, until
@@ -162,6 +176,7 @@ class Threads:
         thread.cause = thread.cause.after_waiting(at) if thread.cause else Cause(time=at)
 
     def moved_by_event(self, thread: Thread, event: Event) -> None:
+        thread.due_at = max(thread.due_at, event.stored)
         thread.cause = Cause.of(event, not_before=thread.cause.time if thread.cause else 0)
 
     def use_up(self, kept: KeptEvent) -> None:
@@ -184,6 +199,7 @@ class Threads:
             # A branch's first step follows the step before the fork.
             mark=parent.previous_mark,
             cause=parent.cause,
+            due_at=parent.due_at,
         )
         self.state.threads.append(child)
         self.pause_at(parent, "joining")
@@ -201,6 +217,7 @@ class Threads:
         for child in self.children(parent):
             self.stop_children(child)
             self.state.threads.remove(child)
+            tracking.abandon(self, child, Verdict("withdrawn", "branch"))
             for effect in list(self.state.effects.values()):
                 if effect.thread == child.id:
                     effect.thread = None
@@ -209,7 +226,7 @@ class Threads:
     def give_up(self, effect: Effect) -> None:
         """Withdraw the effect if that is possible. One that is being performed is dealt with when it returns."""
         effect.unwanted = True
-        if effect.phase == "watching" and effect.outstanding:
+        if effect.phase == "queued" or (effect.phase == "watching" and effect.outstanding):
             effect.phase = "closing"
         elif effect.phase == "watching":
             del self.state.effects[effect.key]
@@ -255,6 +272,8 @@ class Threads:
         state.status, state.reason, state.ended_at = status, reason, self.now
         self._context_changed = False
         self.note(None, "ended", status=status, reason=reason)
+        for thread in state.threads:
+            tracking.abandon(self, thread, Verdict("withdrawn", status))
         for effect in list(state.effects.values()):
             self.give_up(effect)
 

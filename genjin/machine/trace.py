@@ -65,6 +65,10 @@ def describe(line: JsonObject, zone: tzinfo) -> str:
             return f"{line['action']} confirmed{fields('result')}"
         case "withdrawn":
             return f"{line['action']} withdrawn"
+        case "upgraded":
+            return f"upgraded to version {line['version']} by {line['by']}"
+        case "reworded":
+            return f"{line['action']} reworded{fields('with')}"
         case "error":
             return f"{line['error']['kind']} error {line['error']['code']}: {line['error']['message']}"
         case "timeout":

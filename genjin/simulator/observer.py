@@ -21,6 +21,7 @@ class Attempt:
     arguments: JsonObject
     """With the trigger's employee and customer filled in."""
     outcome: Outcome
+    confirmed_at: int | None = None
 
     @property
     def action(self) -> str:
@@ -57,6 +58,8 @@ class Record(Observer):
     entries: list[Entry] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     withdrawals: list[JsonObject] = field(default_factory=list)
+    withdrawn: dict[str, tuple[int, str | None]] = field(default_factory=dict)
+    """For each effect's key: when it was withdrawn, and the reason with which its instance had ended."""
     refusals: list[JsonObject] = field(default_factory=list)
     timeline: list[JsonObject] = field(default_factory=list)
     """Every instance's trace lines, each with its `instance` and `entry`, among what happened outside them."""
@@ -79,6 +82,7 @@ class Record(Observer):
 
     def withdrew(self, at: int, entry: Entry, effect: Effect) -> None:
         step = entry.machine.place(effect)
+        self.withdrawn[effect.key] = at, entry.machine.state.reason
         self.withdrawals.append({"at": at, "step": step, "instance": entry.id, "action": effect.action})
 
     def rested(self, entry: Entry, trace: list[JsonObject]) -> None:

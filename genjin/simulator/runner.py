@@ -274,7 +274,10 @@ class Runner:
             machine.outcome(effect.key, held, self.now)
             return
         reply = self._world.perform(entry, effect, self.now)
-        attempt = Attempt(self.now, entry.id, machine.place(effect), effect, reply.arguments, reply.outcome)
+        confirmed_at = reply.confirmation and self.now + reply.confirmation[0]
+        attempt = Attempt(
+            self.now, entry.id, machine.place(effect), effect, reply.arguments, reply.outcome, confirmed_at
+        )
         self._observer.attempted(entry, attempt)
         machine.outcome(effect.key, reply.outcome, self.now)
         if reply.confirmation and effect.key in machine.state.effects:
@@ -294,7 +297,7 @@ class Runner:
 
     def _rest(self, entry: Entry, timer: int | None) -> None:
         machine = entry.machine
-        trace, machine.trace = machine.trace, []
+        trace, machine.trace, machine.changed_messages = machine.trace, [], {}
         self._observer.rested(entry, trace)
         if machine.finished:
             entry.live = False

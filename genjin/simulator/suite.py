@@ -77,7 +77,7 @@ def read_cases(file: str, read: Reader, *, need_expectations: bool = True) -> li
                 case.published[index] = live[flow.name] = flow
         problems += [document.problem((*place, *at), message, fix) for at, message, fix in _mistakes(case)]
         if need_expectations and not test.expect.model_fields_set:
-            fix = "add expect, with actions, withdrawn, notStarted or instances"
+            fix = "add expect, with actions, tasks, withdrawn, notStarted or instances"
             problems.append(document.problem(place, "this test expects nothing, so it cannot fail", fix))
         cases.append(case)
     if problems:

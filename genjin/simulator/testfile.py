@@ -90,6 +90,13 @@ class ExpectedWithdrawal(Model):
     action: str | None = None
 
 
+class ExpectedTask(Model):
+    employee_id: str | None = None
+    customers: list[str] | int | None = None
+    """Their ids, in any order, or how many they are."""
+    at: Duration | None = None
+
+
 class ExpectedRefusal(Model):
     flow: str | None = None
     reason: Reason | None = None
@@ -110,6 +117,7 @@ class ExpectedInstance(Model):
 class Expectations(Model):
     actions: list[ExpectedAction] = Field(default_factory=list)
     withdrawn: list[ExpectedWithdrawal] = Field(default_factory=list)
+    tasks: list[ExpectedTask] = Field(default_factory=list)
     not_started: list[ExpectedRefusal] = Field(default_factory=list)
     instances: list[ExpectedInstance] = Field(default_factory=list)
 

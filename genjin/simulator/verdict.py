@@ -7,6 +7,7 @@ from typing import Any
 from genjin.durations import format_duration, parse_duration
 from genjin.jsondata import JsonObject
 from genjin.simulator.observer import Record
+from genjin.simulator.tasks import tasks
 from genjin.simulator.testfile import FlowTest
 
 _TIMES = ("at", "endedAt")
@@ -43,6 +44,7 @@ def observed(record: Record, start: int) -> dict[str, list[JsonObject]]:
             for a in record.attempts
         ],
         "withdrawn": [item | {"at": offset(item["at"])} for item in record.withdrawals],
+        "tasks": [{"employeeId": t.employee, "customers": t.recipients, "at": offset(t.at)} for t in tasks(record)],
         "notStarted": [item | {"at": offset(item["at"])} for item in record.refusals],
         "instances": [
             {
@@ -85,6 +87,8 @@ def _align(expected: list[JsonObject], actual: list[JsonObject]) -> Iterator[Pai
 def _field_agrees(name: str, expected: Any, actual: Any) -> bool:
     if name in _TIMES and expected is not None:
         return bool(format_duration(parse_duration(expected)) == actual)
+    if name == "customers" and expected is not None and actual is not None:
+        return len(actual) == expected if isinstance(expected, int) else sorted(actual) == sorted(expected)
     if name == "step" and expected is not None and actual is not None:
         return bool(actual == expected or actual.partition("/")[2] == expected)
     return _contains(actual, expected)

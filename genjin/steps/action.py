@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,13 +11,17 @@ from genjin.actions.catalog import traits
 from genjin.actions.contract import Contract
 from genjin.durations import DAY, MINUTE, Duration, parse_duration
 from genjin.errors import ExpressionError, InvalidInput
-from genjin.expressions import render
+from genjin.expressions import Scope, condition, render
+from genjin.expressions.reads import EVERY_FIELD, reads
 from genjin.identity import effect_key
+from genjin.jsondata import JsonObject, digest
+from genjin.machine import tracking
 from genjin.machine.gate import CAP, PAUSED, WINDOW
+from genjin.machine.messages import Verdict
 from genjin.machine.outcomes import Accepted, Failed, Held, NotYet
-from genjin.machine.state import Effect
+from genjin.machine.state import Effect, MessageFacts
 from genjin.model import Model
-from genjin.steps.base import TimedStep
+from genjin.steps.base import END, TimedStep
 
 if TYPE_CHECKING:
     from genjin.machine.interpreter import Machine
@@ -83,15 +88,14 @@ class ActionStep(TimedStep):
     def attempt(self, machine: Machine, thread: Thread) -> Effect | None:
         """Decide at the last moment, since events may have come since the step was entered."""
         if not machine.step_applies(thread, self):
+            tracking.abandon(machine, thread, Verdict("skipped", "condition"))
             machine.go(thread)
             return None
         scope = machine.scope(thread)
         try:
-            arguments = {
-                name: render(value, scope, url=name == "url" and self.traits.http_call)
-                for name, value in self.arguments.items()
-            }
+            arguments = self.render(scope)
         except ExpressionError as error:
+            tracking.abandon(machine, thread, Verdict("skipped", "expression", str(error)))
             machine.fail(thread, Failed("permanent", "expression", str(error)))
             return None
         state = machine.state
@@ -112,7 +116,42 @@ class ActionStep(TimedStep):
             timeout=parse_duration(self.timeout) if self.timeout else DAY,
             saves=self.save_as is not None,
             cause=thread.cause if self.traits.raises_event else None,
+            message=self._message_facts(machine, thread, scope) if self.traits.customer_message else None,
         )
+
+    def render(self, scope: Scope) -> JsonObject:
+        is_call = self.traits.http_call
+        return {name: render(value, scope, url=is_call and name == "url") for name, value in self.arguments.items()}
+
+    @cached_property
+    def wording(self) -> str:
+        return digest(self.arguments, length=12)
+
+    @cached_property
+    def _context_read(self) -> frozenset[str]:
+        return reads({"with": self.arguments}).get("ctx", frozenset())
+
+    def _message_facts(self, machine: Machine, thread: Thread, scope: Scope) -> MessageFacts:
+        flows, read = machine.definition.flows, self._context_read
+        is_last = thread.parent is None and flows[thread.flow].following[self.id] == END
+        return MessageFacts(
+            due_at=thread.due_at or machine.now,
+            batched=any(flows[above.flow].batch for above in machine.lineage(thread)),
+            wording=self.wording,
+            context={name: value for name, value in scope.ctx.items() if name in read or EVERY_FIELD in read},
+            step_waits=self.save_as is not None or not (is_last or self.waits_for_result),
+        )
+
+    def has_changed_its_mind(self, machine: Machine, thread: Thread, effect: Effect) -> bool:
+        """Whether it would no longer ask for an effect that still waits for its task to be made."""
+        scope = machine.scope(thread)
+        if effect.message and effect.message.wording != self.wording:
+            return True
+        try:
+            applies = self.when is None or condition(self.when, scope)[0]
+            return not applies or self.render(scope) != effect.arguments
+        except ExpressionError:
+            return True
 
     def accepted(self, machine: Machine, thread: Thread, effect: Effect, outcome: Accepted) -> None:
         self.save(machine, thread, outcome.result)
@@ -133,21 +172,28 @@ class ActionStep(TimedStep):
         if self.save_as:
             machine.write(thread, self.save_as, result)
 
+    def tries_again(self, thread: Thread, error: Failed) -> bool:
+        return error.kind == "retryable" and thread.failures + 1 < self.retry.attempts
+
     def failed(self, machine: Machine, thread: Thread, error: Failed) -> None:
+        tries_again = self.tries_again(thread, error)
         thread.failures += 1
         thread.held_since, thread.checks = None, 0
-        if error.kind == "retryable" and thread.failures < self.retry.attempts:
+        if tries_again:
             gap = max(self.retry.backoff(thread.failures), error.retry_after_ms or 0)
-            machine.sleep(thread, "sleeping", machine.now + gap, f"attempt {thread.failures + 1}")
+            machine.sleep_for(thread, "sleeping", gap, f"attempt {thread.failures + 1}")
         else:
             machine.fail(thread, error, traced=True)
 
     def not_yet(self, machine: Machine, thread: Thread, wait: NotYet) -> None:
         thread.checks += 1
         if thread.checks >= wait.checks:
+            tracking.abandon(
+                machine, thread, Verdict("undelivered", wait.code, f"it waited too long for {wait.message}")
+            )
             machine.fail(thread, Failed("permanent", wait.code, f"{wait.message} (checked {thread.checks} times)"))
         else:
-            machine.sleep(thread, "sleeping", machine.now + wait.after_ms, wait.message, quietly=thread.checks > 1)
+            machine.sleep_for(thread, "sleeping", wait.after_ms, wait.message, quietly=thread.checks > 1)
 
     def held(self, machine: Machine, thread: Thread, hold: Held) -> None:
         if thread.held_since is None or thread.held_by != hold.reason or hold.until is not None:
@@ -167,6 +213,7 @@ class ActionStep(TimedStep):
             # A timer fires a little late, so a release that was due in time is judged with some room.
             due_in_time = thread.held_until is not None and thread.held_until <= limit
             if machine.now >= limit + (MINUTE if due_in_time else 0):
+                tracking.abandon(machine, thread, Verdict("skipped", "tooLate"))
                 machine.time_out(thread, self, f"held ({thread.held_by}) for longer than {self.late}")
                 return
         machine.pause_at(thread, "ready")

@@ -29,7 +29,7 @@ class Delay(TimedStep):
         return self
 
     def enter(self, machine: Machine, thread: Thread) -> None:
-        machine.sleep(thread, "sleeping", machine.now + parse_duration(self.delay), f"a delay of {self.delay}")
+        machine.sleep_for(thread, "sleeping", parse_duration(self.delay), f"a delay of {self.delay}")
 
     def wake(self, machine: Machine, thread: Thread) -> None:
         allowed = parse_duration(self.timeout) if self.timeout else parse_duration(self.delay) + DAY

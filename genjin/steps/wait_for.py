@@ -39,8 +39,7 @@ class WaitFor(TimedStep):
             if early.number > counts_from and self.offer(machine, thread, early.event, early.number):
                 machine.use_up(early)
                 return
-        deadline = machine.now + parse_duration(self.timeout)
-        machine.sleep(thread, "listening", deadline, " or ".join(self.types()))
+        machine.sleep_for(thread, "listening", parse_duration(self.timeout), " or ".join(self.types()))
 
     def offer(self, machine: Machine, thread: Thread, event: Event, number: int) -> bool:
         for case in self.wait_for:

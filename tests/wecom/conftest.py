@@ -32,7 +32,7 @@ async def desk():
 
 @pytest.fixture(scope="package")
 async def system(stack, sandbox, desk, tmp_path_factory):
-    app = sandbox.settings(sandbox.url) | {"timeout": "2s", "hand_over_after": "1h"}
+    app = sandbox.settings(sandbox.url) | {"timeout": "2s", "hand_over_after": "1h", "search_for": "1s"}
     workspaces = {
         "default": {
             "wecom": app,
@@ -44,7 +44,7 @@ async def system(stack, sandbox, desk, tmp_path_factory):
                 "accounts": {"li": "device-1"},
             },
         },
-        "desk": {"wecom": desk.settings(desk.url) | {"hand_over_after": "300ms"}},
+        "desk": {"wecom": desk.settings(desk.url) | {"hand_over_after": "300ms", "remind_after": "500ms"}},
         "locked": {"wecom": app | {"secret": "a-wrong-secret"}},
     }
     async with running(stack, tmp_path_factory.mktemp("wecom"), settings={"workspaces": workspaces}) as system:

@@ -5,11 +5,11 @@ from pymongo.errors import AutoReconnect
 from starlette.responses import Response
 
 from activities.action import Call
-from activities.actions import send_text
+from activities.actions import remark
 from adapters.wecom.api import WELCOME
 from adapters.wecom.quota import Quota
 from engine.runtime.welcome_media import upload_welcome_media
-from genjin.actions.wecom import SEND_TEXT
+from genjin.actions.wecom import REMARK
 from genjin.events import Event
 from genjin.machine.outcomes import NotYet
 from tests.support.targets import target
@@ -132,15 +132,15 @@ async def test_a_task_that_cannot_be_read_is_still_watched_and_its_tap_is_not_ca
     await sandbox.remove_customer("li", "unread")
     shown = await play.ended("unread")
     assert shown["status"] == "voided" and "withdrawn" not in kinds(shown)
-    assert "keeps trying" in shown["trace"][-1]["error"]["message"]
+    assert "may have sent it" in shown["trace"][-1]["error"]["message"]
 
 
 async def test_an_outage_of_the_store_before_a_send_is_a_wait(system, sandbox, monkeypatch):
     monkeypatch.setattr(Quota, "spend", AsyncMock(side_effect=AutoReconnect()))
-    trigger = Event(id="e", type="a.b", time=0, data={"customerId": "outage"})
+    trigger = Event(id="e", type="a.b", time=0, data={"customerId": "outage", "employeeId": "li"})
     call = Call(services=system.services, workspace="default", instance="i", key="k", trigger=trigger)
-    outcome = await send_text.ACTION.perform(SEND_TEXT.read({"text": "等"}, trigger.data), call)
-    assert (type(outcome), sandbox.calls(CREATE, "outage")) == (NotYet, [])
+    outcome = await remark.ACTION.perform(REMARK.read({"remark": "等"}, trigger.data), call)
+    assert (type(outcome), sandbox.calls(containing="outage")) == (NotYet, [])
 
 
 async def test_a_timeout_withdraws_the_task(play, sandbox):
