@@ -10,7 +10,8 @@ from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, require_plain, to_bytes
 from genjin.times import parse_time
 
-Source = Literal["wecom", "kf", "gateway", "api", "queue", "operator", "flow", "sync"]
+Source = Literal["wecom", "kf", "gateway", "api", "queue", "operator", "flow", "sync", "import", "schedule"]
+"""An event from `import` tells of what an import of customers found. It reaches instances, and starts none."""
 
 CUSTOMER, EMPLOYEE = "customerId", "employeeId"
 

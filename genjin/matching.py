@@ -47,8 +47,19 @@ class Subscription:
     def of(cls, workspace: str, definition: Definition, trigger: Event, ref: str) -> "Subscription | None":
         if not definition.flow.trigger or not (definition.listened or definition.asks_approval):
             return None
-        key = definition.flow.trigger.instance_key
-        names = [CUSTOMER, *key, *(name for _, match in definition.listened for name in match)]
+        answers_to = ref if definition.asks_approval else None
+        return cls.to(workspace, trigger, definition.flow.trigger.instance_key, definition.listened, answers_to)
+
+    @classmethod
+    def to(
+        cls,
+        workspace: str,
+        trigger: Event,
+        key: list[str],
+        listened: list[tuple[str, tuple[str, ...]]],
+        answers_to: str | None = None,
+    ) -> "Subscription":
+        names = [CUSTOMER, *key, *(name for _, match in listened for name in match)]
         return cls(
             workspace=workspace,
             trigger_id=trigger.id,
@@ -56,8 +67,8 @@ class Subscription:
             since=trigger.time - trigger.time % 1000,
             key=key,
             values={name: text for name in names if (text := key_text(trigger.data.get(name))) is not None},
-            listened=definition.listened,
-            answers_to=ref if definition.asks_approval else None,
+            listened=listened,
+            answers_to=answers_to,
             trigger_position=trigger.position,
             cause_ids=[cause_id for _, cause_id in trigger.causes],
         )

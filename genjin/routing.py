@@ -67,15 +67,16 @@ def screen(
     workspace: str, event: Event, definitions: Iterable[Definition], *, zone: str, now: int
 ) -> list[Entrant | Refusal]:
     """One result for each flow that the event triggers, in the order in which they may start."""
-    triggered = [
-        definition
-        for definition in definitions
-        if definition.flow.trigger
-        and event.type in definition.flow.trigger.on
-        and event.only_flow in (None, definition.flow.name)
-    ]
+    triggered = [definition for definition in definitions if is_triggered(definition.flow, event)]
     triggered.sort(key=lambda definition: (-_priority(definition), definition.flow.name))
     return [_screen(workspace, event, definition, zone, now) for definition in triggered]
+
+
+def is_triggered(flow: Flow, event: Event) -> bool:
+    if flow.trigger is None or event.type not in flow.trigger.on or event.source == "import":
+        return False
+    # No event from outside can start a scheduled flow, whatever type it claims.
+    return event.only_flow == flow.name if event.only_flow or flow.schedule else True
 
 
 def admit(

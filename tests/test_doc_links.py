@@ -1,5 +1,6 @@
 """Every relative link in the docs leads to a file that exists, and to a heading that it has."""
 
+import itertools
 import re
 from collections import Counter
 from functools import cache
@@ -31,7 +32,7 @@ def links(page):
 def anchors(page):
     """As GitHub makes them: in lower case, without punctuation, and numbered where a heading is repeated."""
     blocks, seen = parsed(page), Counter()
-    for opening, heading in zip(blocks, blocks[1:], strict=False):
+    for opening, heading in itertools.pairwise(blocks):
         if opening.type == "heading_open":
             text = "".join(part.content for part in heading.children)
             anchor = re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")

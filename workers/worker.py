@@ -17,8 +17,9 @@ from adapters.mongo.notices import WorkNotices
 from adapters.services import Services
 from adapters.settings import Settings
 from adapters.temporal import Temporal
-from engine.runtime import crm, kf, retention, sweeps
+from engine.runtime import crm, kf, retention, scheduling, sweeps
 from engine.runtime.binding import BindingCheck, OutOfStep
+from engine.runtime.customer_records import keep_records
 from engine.runtime.migration import migrate
 from engine.runtime.reconciler import Reconciler
 from engine.runtime.router import Router
@@ -111,12 +112,14 @@ async def _while_in_step(services: Services) -> None:
 
 
 async def _worker(services: Services, lane: Lane) -> Worker:
-    has_sweeps, temporal = lane == "jobs", services.get(Temporal)
+    temporal = services.get(Temporal)
+    scheduled_workflows = [*sweeps.WORKFLOWS, *scheduling.WORKFLOWS] if lane == "jobs" else []
+    scheduled_activities = [*sweeps.activities(services), *scheduling.activities(services)] if lane == "jobs" else []
     return Worker(
         await temporal.client(),
         task_queue=temporal.task_queue(lane),
-        workflows=[*WORKFLOWS, *(sweeps.WORKFLOWS if has_sweeps else ())],
-        activities=[*services.get(InstanceActivities).all(), *(sweeps.activities(services) if has_sweeps else ())],
+        workflows=[*WORKFLOWS, *scheduled_workflows],
+        activities=[*services.get(InstanceActivities).all(), *scheduled_activities],
         # This runs workflow code on the event loop. It holds the GIL throughout, so a thread would add only hand-offs,
         # and a deadlock detector that fires when the machine is merely busy. A test pins this behaviour of the SDK.
         debug_mode=True,
@@ -138,6 +141,8 @@ def _start_loops(services: Services, *, routing: bool) -> Tasks:
     loops.spawn(forever("reconcile", reconciler.repair_instances, pause=2 * SECOND))
     loops.spawn(forever("reconcile", reconciler.repair_effects, pause=2 * SECOND))
     loops.spawn(forever("retention", partial(retention.purge_when_due, services), pause=MINUTE))
+    loops.spawn(scheduling.keep_schedules(services))
+    loops.spawn(keep_records(services))
     loops.spawn(crm.run(services))
     loops.spawn(kf.read_accounts(services))
     loops.spawn(forever("welcome_media", partial(upload_welcome_media, services), pause=20 * SECOND))

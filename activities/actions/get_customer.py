@@ -2,7 +2,8 @@
 
 from activities.action import Call
 from activities.wecom_action import WeComAction, api_of
-from adapters.wecom.contacts import WECHAT_USER, WECOM_USER, follower, read_customer
+from adapters.wecom.contacts import WECHAT_USER, WECOM_USER, follower
+from adapters.wecom.listings import Listings
 from genjin.actions.wecom import GET_CUSTOMER, GetCustomer
 from genjin.durations import SECOND
 from genjin.machine.outcomes import Accepted
@@ -18,7 +19,7 @@ class GetCustomerAction(WeComAction[GetCustomer]):
         return arguments.employee_id, arguments.customer_id
 
     async def send(self, arguments: GetCustomer, call: Call) -> Accepted:
-        customer, followers = await read_customer(api_of(call), arguments.customer_id)
+        customer, followers = await call.services.get(Listings).read(api_of(call), arguments.customer_id)
         record = follower(followers, arguments.employee_id, arguments.customer_id) if arguments.employee_id else {}
         records = [record] if record else followers.values()
         result = {

@@ -1,7 +1,9 @@
 """`remark`: change what one employee has noted about a customer."""
 
 from activities.action import Call
+from activities.own_changes import keep_in_record
 from activities.wecom_action import WeComAction, api_of
+from adapters.clock import now_ms
 from adapters.wecom.contacts import WECOM_USER, follower, read_customer
 from genjin.actions.wecom import REMARK, Remark
 from genjin.jsondata import JsonObject
@@ -25,6 +27,12 @@ class RemarkAction(WeComAction[Remark]):
         # Only the phone list can be empty, and WeCom clears it when given one empty string.
         fields = {_WRITTEN_AS.get(name, name): value or [""] for name, value in arguments.changes.items()}
         await api_of(call).post("externalcontact/remark", ids | fields, repeatable=True, about=arguments.customer_id)
+        if remark := arguments.remark:
+            await keep_in_record(
+                call,
+                arguments.customer_id,
+                lambda record: record.change_remark(arguments.employee_id, remark, now=now_ms()),
+            )
         return Accepted(receipt=ids | {"changes": arguments.changes})
 
     async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:

@@ -1,9 +1,12 @@
 """`tag`: add and remove the company's tags on one employee's customer."""
 
 from activities.action import Call
+from activities.own_changes import keep_in_record
 from activities.wecom_action import WeComAction, api_of
+from adapters.clock import now_ms
 from adapters.wecom.contacts import read_follower
-from adapters.wecom.tags import tag_ids
+from adapters.wecom.listings import Listings
+from adapters.wecom.tags import find_tags
 from genjin.actions.wecom import TAG, Tag
 from genjin.jsondata import JsonObject
 from genjin.machine.outcomes import Accepted, Confirmed, Unsettled
@@ -19,14 +22,19 @@ class TagAction(WeComAction[Tag]):
         return arguments.employee_id, arguments.customer_id
 
     async def send(self, arguments: Tag, call: Call) -> Accepted:
-        api = api_of(call)
+        api, employee, customer = api_of(call), arguments.employee_id, arguments.customer_id
+        added, removed = await find_tags(api, arguments.add), await find_tags(api, arguments.remove)
         body: JsonObject = {
-            "userid": arguments.employee_id,
-            "external_userid": arguments.customer_id,
-            "add_tag": await tag_ids(api, arguments.add),
-            "remove_tag": await tag_ids(api, arguments.remove),
+            "userid": employee,
+            "external_userid": customer,
+            "add_tag": [tag.id for tag in added],
+            "remove_tag": [tag.id for tag in removed],
         }
-        await api.post("externalcontact/mark_tag", body, repeatable=True, about=arguments.customer_id)
+        await api.post("externalcontact/mark_tag", body, repeatable=True, about=customer)
+        await call.services.get(Listings).notice_opt_out_tag(call.workspace, customer, employee, added, source="flow")
+        await keep_in_record(
+            call, customer, lambda record: record.change_tags(employee, add=added, remove=removed, now=now_ms())
+        )
         return Accepted(receipt=body)
 
     async def ask_for_result(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:

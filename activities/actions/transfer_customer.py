@@ -1,6 +1,7 @@
 """`transferCustomer`: hand a customer to another employee. WeCom completes it a day later, unless it is refused."""
 
 from activities.action import Call
+from activities.own_changes import keep_in_record
 from activities.wecom_action import WeComAction, api_of
 from adapters.clock import now_ms
 from adapters.wecom.contacts import TRANSFER_DONE, TRANSFER_WAITING, start_transfer, transfer_status
@@ -39,7 +40,13 @@ class TransferCustomerAction(WeComAction[TransferCustomer]):
         status = await transfer_status(api_of(call), **receipt)
         if status in _FAILED:
             raise PermanentError(*_FAILED[status])
-        return Confirmed({"employeeId": receipt["to"]}) if status == TRANSFER_DONE else Unsettled()
+        if status != TRANSFER_DONE:
+            return Unsettled()
+        employee, to, began_at = receipt["employee"], receipt["to"], receipt.get("since") or now_ms()
+        await keep_in_record(
+            call, receipt["customer"], lambda record: record.transfer(employee, to, began_at=began_at, now=now_ms())
+        )
+        return Confirmed({"employeeId": to})
 
 
 def _parties(arguments: TransferCustomer) -> JsonObject:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from bson import ObjectId
@@ -32,6 +32,10 @@ class LiveFlows:
     all_paused: bool
     listened: frozenset[str]
     """Every event type that any version ever listened for."""
+    goal_types: frozenset[str] = frozenset()
+    """Every event type that any version's goal ever named."""
+    scheduled_since: dict[str, int] = field(default_factory=dict)
+    """For each scheduled flow that is not paused: since when it has had its present schedule, with no pause."""
 
     def is_paused(self, flow: str) -> bool:
         return self.all_paused or flow in self.paused
@@ -79,11 +83,14 @@ class Catalog(Service):
                 paused=frozenset(document["paused"]),
                 all_paused=document["allPaused"],
                 listened=frozenset(document["listened"]),
+                goal_types=frozenset(document.get("goalTypes", ())),
+                scheduled_since=dict(document.get("scheduledSince", ())),
             )
         return known
 
     async def replace(self, workspace: str, changed: LiveFlows) -> bool:
         """False if somebody else changed the workspace since `changed.revision` was read."""
+        goal_types = changed.goal_types.union(*(flow.goal.on for flow in changed.flows.values() if flow.goal))
         values = {
             "format": STORED_FORMAT,
             "revision": changed.revision + 1,
@@ -91,6 +98,8 @@ class Catalog(Service):
             "paused": sorted(changed.paused),
             "allPaused": changed.all_paused,
             "listened": sorted(changed.listened),
+            "goalTypes": sorted(goal_types),
+            "scheduledSince": list(_scheduled_since(await self.of(workspace), changed).items()),
         }
         try:
             unchanged = {"_id": workspace, "revision": changed.revision}
@@ -98,6 +107,10 @@ class Catalog(Service):
         except DuplicateKeyError:
             return False
         return True
+
+    async def revisions(self) -> dict[str, int]:
+        """Of every workspace. One changes with each publish, rollback, pause and resume."""
+        return {head["_id"]: head["revision"] async for head in self._workspaces.find({}, ["revision"])}
 
     async def flow(self, workspace: str, name: str, version: int) -> Flow:
         key = _version_id(workspace, name, version)
@@ -156,6 +169,17 @@ class Catalog(Service):
         except DuplicateKeyError:
             return False
         return True
+
+
+def _scheduled_since(before: LiveFlows, after: LiveFlows) -> dict[str, int]:
+    unchanged = {
+        name: since
+        for name, since in before.scheduled_since.items()
+        if name in after.flows
+        if before.flows[name].schedule == after.flows[name].schedule
+    }
+    running = [name for name, flow in after.flows.items() if flow.schedule and not after.is_paused(name)]
+    return {name: unchanged.get(name) or now_ms() for name in running}
 
 
 def _version_id(workspace: str, name: str, version: int) -> ObjectId:

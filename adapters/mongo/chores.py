@@ -21,5 +21,8 @@ class Chores(Service):
             return None
         return notes or {}
 
+    async def notes(self, chore: str) -> Document:
+        return await self._chores.find_one({"_id": chore}) or {}
+
     async def note(self, chore: str, **notes: object) -> None:
-        await self._chores.update_one({"_id": chore}, {"$set": notes})
+        await self._chores.update_one({"_id": chore}, {"$set": {"format": STORED_FORMAT, **notes}}, upsert=True)

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 from bson import Timestamp
 from pymongo import IndexModel, InsertOne
+from pymongo.asynchronous.cursor import AsyncCursor
 
 from adapters import tracing
 from adapters.batching import Batcher, Tick
@@ -15,10 +17,14 @@ from adapters.lanes import Lane
 from adapters.mongo import leases
 from adapters.mongo.batched import Batched, Written
 from adapters.mongo.connection import STORED_FORMAT, Document, Mongo, long_operation
+from adapters.mongo.customers import Customers, alias_key
 from adapters.mongo.notices import WorkNotices
+from adapters.mongo.opt_outs import OptOuts
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin import limits
+from genjin.customers.aliases import Alias
+from genjin.customers.opt_outs import choice_in, opt_out_by_reply
 from genjin.durations import HOUR, SECOND
 from genjin.events import CUSTOMER, EMPLOYEE, Event, comparable, key_text
 from genjin.jsondata import JsonObject, digest, from_text, to_bytes, to_text
@@ -28,6 +34,7 @@ from genjin.matching import Subscription, event_match_keys
 _BULK_FROM = 200
 _PAGE_EVENTS = 200
 _PAGE_BYTES = 256 * limits.KIB
+_UNROUTED = {"queue": {"$in": ["live", "bulk"]}, "onlyFlow": {"$exists": False}}
 _ROUTING = leases.WorkQueue("position")
 _PUBLIC = ("id", "type", "time", "data", "source", "stored", "position", "onlyFlow", "undated", "causes")
 
@@ -107,6 +114,7 @@ class Inbox(Service):
         IndexModel(["position"]),
         IndexModel(["employee", "workspace", "type"], partialFilterExpression={"queue": "bulk"}),
         IndexModel(["customer", "workspace", "position"], partialFilterExpression={"customer": {"$exists": True}}),
+        IndexModel(["unknownAliases"], sparse=True),
     )
 
     def __init__(self, services: Services) -> None:
@@ -117,28 +125,63 @@ class Inbox(Service):
         self._may_have_events = Batcher(self._find_any, services.get(Tick))
         self._sealer = services.get(Sealer)
         self._notices = services.get(WorkNotices)
+        self._settings = services.settings
+        self._customers = services.get(Customers)
+        self._opt_outs = services.get(OptOuts)
+        self._unrouted_of = Batcher(self._find_unrouted, services.get(Tick))
 
     async def store(self, workspace: str, events: Sequence[Event]) -> int:
-        """Journal the events in order, and return how many were new. An id that the inbox has is dropped."""
+        """Journal the events in order, and return how many were new. An id that the inbox has is dropped.
+
+        An event that names its customer by an alias gets their `customerId`. An opt-out holds from before its event is
+        written, and an opt-in only from after, so that a crash in between never lets a message through.
+        """
         await self._mongo.connect()
-        now = now_ms()
-        lane: Lane = "bulk" if len(events) >= _BULK_FROM or any(event.only_flow for event in events) else "live"
+        if any(self._to_resolve(workspace, event) for event in events):
+            events = await asyncio.gather(*(self._with_customer(workspace, event) for event in events))
+        now, words = now_ms(), self._settings.workspace(workspace).opt_out_words
+        given = [_as_stored(event, now) for event in events]
+        raised = [opt_out for event in given if (opt_out := opt_out_by_reply(event, words))]
+        choices = [choice for event in (*given, *raised) if (choice := choice_in(event))]
+        if choices:
+            await self._opt_outs.record_ahead(workspace, (choice for choice in choices if choice.opts_out))
+            checkpoint("opted out", choices[0].customer)
+        lane: Lane = "bulk" if len(given) >= _BULK_FROM or any(event.only_flow for event in given) else "live"
+        are_new = await self._insert(workspace, [*given, *raised], lane, now)
+        checkpoint("stored", customer_of(given[0]) if given else None)
+        if choices:
+            await self._opt_outs.record(workspace, filter(None, map(choice_in, compress([*given, *raised], are_new))))
+        return sum(are_new[: len(given)])
+
+    async def _insert(self, workspace: str, events: Sequence[Event], lane: Lane, now: int) -> list[bool]:
+        """For each event, whether it was new."""
         waiting = {"queue": lane, "due": now, **tracing.context_to_store()}
-        writes = [self._batched.write(InsertOne(self._document(workspace, event, now) | waiting)) for event in events]
+        writes = [self._batched.write(InsertOne(self._document(workspace, event) | waiting)) for event in events]
         written = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
         self._notices.announce(f"events.{lane}")
         if repeats := [event for event, result in zip(events, written, strict=True) if result is Written.DUPLICATE]:
             await asyncio.gather(*(self._batched.confirm_repeat(event_key(workspace, event.id)) for event in repeats))
-        checkpoint("stored", customer_of(events[0]) if events else None)
-        return len(events) - len(repeats)
+        return [result is not Written.DUPLICATE for result in written]
+
+    def _to_resolve(self, workspace: str, event: Event) -> list[Alias]:
+        return self._settings.workspace(workspace).alias_rules.to_resolve(event.data)
+
+    async def _with_customer(self, workspace: str, event: Event) -> Event:
+        aliases = self._to_resolve(workspace, event)
+        owner = await self._customers.owner(workspace, aliases) if aliases else None
+        return replace(event, data=event.data | {CUSTOMER: owner}) if owner else event
 
     async def put_back(self, workspace: str, event: Event) -> None:
         """An event that was routed before a restore lost it. With its id here again, a repeat of it is dropped."""
-        document = self._document(workspace, event, event.stored) | {"position": _timestamp(event.position)}
+        if choice := choice_in(opt_out_by_reply(event, self._settings.workspace(workspace).opt_out_words) or event):
+            await self._opt_outs.record(workspace, [choice])
+        if customer := customer_of(event):
+            await self._customers.change(workspace, customer, lambda record: record.take_event(event))
+        document = self._document(workspace, event) | {"position": _timestamp(event.position)}
         if await self._batched.write(InsertOne(document)) is Written.DUPLICATE:
             await self._batched.confirm_repeat(event_key(workspace, event.id))
 
-    def _document(self, workspace: str, event: Event, now: int) -> Document:
+    def _document(self, workspace: str, event: Event) -> Document:
         document = {
             "_id": event_key(workspace, event.id),
             # MongoDB replaces an empty timestamp with its own, which gives all events one order.
@@ -147,18 +190,18 @@ class Inbox(Service):
             "workspace": workspace,
             "id": event.id,
             "type": event.type,
-            # A trigger dated in the future would hide every void until then.
-            "time": min(event.time, now) if event.dated or event.causes else now,
+            "time": event.time,
             # As text, since BSON has no room for long integers or for every key.
             "data": to_text(event.data),
             "source": event.source,
-            "stored": now,
+            "stored": event.stored,
             # The match keys.
             "tokens": event_match_keys(workspace, event),
         }
         optional = {
             "customer": customer_of(event),
             "employee": employee_of(event),
+            "unknownAliases": [alias_key(workspace, alias) for alias in self._to_resolve(workspace, event)],
             "onlyFlow": event.only_flow,
             "campaign": event.campaign,
             "undated": not event.dated,
@@ -217,6 +260,33 @@ class Inbox(Service):
             for match_keys, ids in asked
         ]
 
+    # What customers' records are kept from.
+
+    async def unrouted_of(self, workspace: str, customer: str) -> list[Event]:
+        return await self._unrouted_of.submit((workspace, customer[: limits.ID_BYTES]))
+
+    async def _find_unrouted(self, asked: list[tuple[str, str]]) -> list[list[Event]]:
+        events: dict[tuple[str, str], list[Event]] = {pair: [] for pair in asked}
+        query = _UNROUTED | {"customer": {"$in": [customer for _, customer in events]}}
+        for document in await self.collection.find(query, [*_PUBLIC, "workspace", "customer"]).to_list():
+            events.get((document["workspace"], document["customer"]), []).append(event_from(document))
+        return [events[pair] for pair in asked]
+
+    def unrouted(self, workspace: str) -> AsyncIterator[list[StoredEvent]]:
+        """Those that were stored by now, without the rows of enrolments."""
+        return _pages(self.collection.find(_UNROUTED | {"workspace": workspace, "stored": {"$lte": now_ms()}}))
+
+    async def of_format_1(self, *, after: int) -> AsyncIterator[list[StoredEvent]]:
+        """Of every workspace, from that position on."""
+        while True:
+            query = {"position": {"$gt": _timestamp(after)}, "format": 1}
+            with long_operation():
+                found = await self.collection.find(query, sort=[("position", 1)], limit=_PAGE_EVENTS).to_list()
+            if not found:
+                return
+            yield list(map(StoredEvent.of, found))
+            after = _number(found[-1]["position"])
+
     # What routers do.
 
     async def take(self, lane: Lane, limit: int) -> list[StoredEvent]:
@@ -263,6 +333,12 @@ class Inbox(Service):
             StoredEvent.of(each) async for each in self.collection.find(query, sort=[("position", -1)], limit=limit)
         ]
 
+    async def with_unknown_alias(self, workspace: str, aliases: Sequence[Alias], *, limit: int) -> list[StoredEvent]:
+        """Those that named one of the aliases when no customer had it. The latest first."""
+        query = {"unknownAliases": {"$in": [alias_key(workspace, alias) for alias in aliases]}}
+        found = self.collection.find(query, sort=[("position", -1)], limit=limit, hint="unknownAliases_1")
+        return [StoredEvent.of(each) async for each in found]
+
     async def of_type(self, kind: str, customers: Sequence[str]) -> list[StoredEvent]:
         """Of every workspace."""
         return [
@@ -292,6 +368,16 @@ class Inbox(Service):
         old = {"position": {"$lt": Timestamp(max(0, stored_before // SECOND), 1)}}
         with long_operation():
             await self.collection.delete_many(old | {"queue": {"$exists": False}, "_id": {"$nin": keep}})
+
+
+def _as_stored(event: Event, now: int) -> Event:
+    # A trigger dated in the future would hide every void until then.
+    return replace(event, stored=now, time=min(event.time, now) if event.dated or event.causes else now)
+
+
+async def _pages(found: AsyncCursor[Document]) -> AsyncIterator[list[StoredEvent]]:
+    while page := await found.to_list(_PAGE_EVENTS):
+        yield list(map(StoredEvent.of, page))
 
 
 def _position_before(time: int) -> Timestamp:

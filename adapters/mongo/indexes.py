@@ -6,7 +6,9 @@ from adapters.mongo.audit import Audit
 from adapters.mongo.caps import Caps
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.connection import Mongo, long_operation
+from adapters.mongo.customers import Customers
 from adapters.mongo.dead_letters import DeadLetters
+from adapters.mongo.goals import Goals
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
@@ -20,6 +22,8 @@ from adapters.services import Services
 async def make_indexes(services: Services) -> None:
     instances = services.get(Instances)
     stores = (
+        services.get(Customers),
+        services.get(Goals),
         services.get(Inbox),
         instances,
         services.get(Ledger),

@@ -17,6 +17,7 @@ ASSIGNED_BY_ADMIN = 202
 TRANSFER_DONE, TRANSFER_WAITING = 1, 2
 
 _HAS_NOT_LEFT = "40097"
+_NO_LICENCE = 701008
 _CLOCK_SKEW = HOUR
 
 
@@ -52,16 +53,33 @@ async def read_followers(api: Api, customer: str) -> dict[str, JsonObject]:
         return {}
 
 
-async def customers_of(api: Api, employee: str) -> set[str]:
-    listed = api.listed(
-        "externalcontact/batch/get_by_user", {"userid_list": [employee], "limit": 100}, "external_contact_list"
-    )
+async def read_contacts_page(api: Api, employee: str, cursor: str | None) -> tuple[list[JsonObject], str | None]:
+    """Up to 100 of the employee's contacts, and the cursor of the next page if there is one."""
+    body: JsonObject = {"userid_list": [employee], "limit": 100} | ({"cursor": cursor} if cursor else {})
     try:
-        return {item["external_contact"]["external_userid"] async for item in listed}
+        page = await api.post("externalcontact/batch/get_by_user", body, repeatable=True, about=employee)
     except PermanentError as error:
         if error.code != str(NO_RELATION):
             raise
-        return set()
+        return [], None
+    # Taken as an empty list, this would say that the employee has lost every customer.
+    if (page.get("fail_info") or {}).get("unlicensed_userid_list"):
+        raise error_of(_NO_LICENCE, about=employee)
+    following = page.get("next_cursor")
+    return page.get("external_contact_list") or [], following if following and following != cursor else None
+
+
+async def read_employees(api: Api) -> list[str]:
+    """Those in the app's visible range who may use Customer Contact."""
+    return (await api.get("externalcontact/get_follow_user_list", {})).get("follow_user") or []
+
+
+async def read_employee_name(api: Api, employee: str) -> str | None:
+    """None if the app may not read the address book, which it does not need for anything else."""
+    try:
+        return (await api.get("user/get", {"userid": employee}, about=employee)).get("name") or None
+    except PermanentError:
+        return None
 
 
 async def start_transfer(api: Api, employee: str, to: str, customer: str, text: str) -> None:

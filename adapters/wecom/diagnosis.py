@@ -6,6 +6,7 @@ from functools import partial
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
 from adapters.wecom.api import Api
+from adapters.wecom.contacts import read_employees
 from adapters.wecom.errcodes import NeedsAdmin, error_of
 from adapters.wecom.gateway_events import BUILT_IN
 from adapters.wecom.links import acquisition_link_ids
@@ -71,8 +72,7 @@ async def _app(api: Api) -> str:
 
 
 async def _customer_contact(api: Api) -> str:
-    employees = (await api.get("externalcontact/get_follow_user_list", {})).get("follow_user")
-    if not employees:
+    if not (employees := await read_employees(api)):
         raise NeedsAdmin("no_employees", "no employee in the app's visible range may use Customer Contact")
     return f"employees who may use it: {len(employees)}"
 

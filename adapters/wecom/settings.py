@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from adapters.customer_settings import CustomerSettings
 from adapters.section import Section
 from genjin.durations import Duration
 from genjin.errors import InvalidInput
@@ -100,8 +101,8 @@ class GatewaySettings(Section):
     timeout: Duration = "10s"
 
 
-class WeComWorkspace(Section):
-    """WeCom's part of `[workspaces.NAME]`."""
+class WeComWorkspace(CustomerSettings):
+    """The part of `[workspaces.NAME]` that is about WeCom and its customers."""
 
     wecom: WeComSettings | None = None
     robots: dict[str, _Secret] = Field(default_factory=dict)

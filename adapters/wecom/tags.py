@@ -8,6 +8,7 @@ from cachetools import TTLCache
 from adapters.clock import monotonic_ms
 from adapters.services import Service, Services
 from adapters.wecom.api import Api
+from genjin.customers.record import Tag
 from genjin.durations import MINUTE
 from genjin.errors import PermanentError
 from genjin.language.problems import closest
@@ -24,13 +25,18 @@ class _Libraries(Service):
         self.by_workspace: TTLCache[str, _Library] = TTLCache(1000, MINUTE, monotonic_ms)
 
 
-async def tag_ids(api: Api, names: Sequence[str]) -> list[str]:
+async def find_tags(api: Api, names: Sequence[str]) -> list[Tag]:
     libraries = api.services.get(_Libraries).by_workspace
     library = libraries.get(api.workspace, [])
     # A tag may have been made or renamed since the library was read.
     if any(len(_matches(library, name)) != 1 for name in names):
         library = libraries[api.workspace] = await _read_library(api)
     return [_only_match(library, name) for name in names]
+
+
+async def tag_names(api: Api) -> dict[str, str]:
+    """By id, as they are now."""
+    return {tag_id: name for tag_id, name, _ in await _read_library(api)}
 
 
 async def _read_library(api: Api) -> _Library:
@@ -47,15 +53,15 @@ def _matches(library: _Library, name: str) -> _Library:
     return [spellings for spellings in library if name in spellings]
 
 
-def _only_match(library: _Library, name: str) -> str:
+def _only_match(library: _Library, name: str) -> Tag:
     found = _matches(library, name)
     if len(found) > 1:
         choices = " or ".join(spellings[-1] for spellings in found[:5])
         raise PermanentError("ambiguous_tag", f"several groups have the tag {name!r}: write {choices}")
     if not found and _TAG_ID.fullmatch(name):
-        return name
+        return Tag(id=name)
     if not found:
         near = closest(name, (spellings[1] for spellings in library))
         advice = f"did you mean {near!r}?" if near else "create it in the admin console"
         raise PermanentError("no_such_tag", f"the tag library has no {name!r}: {advice}")
-    return found[0][0]
+    return Tag(id=found[0][0], name=found[0][1])

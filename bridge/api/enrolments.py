@@ -1,20 +1,20 @@
 """Enrolling a list of people in a flow."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Request
 from pydantic import Field
 
 from bridge.api.access import AppServices, Manager, api_router
-from bridge.api.shapes import Answer, Given
-from engine.operations.enroll import enroll
+from bridge.api.shapes import GivenInQuery
+from engine.operations.enroll import Enrolled, enroll
 
 router = api_router("flows")
 
 _BODY = {"required": True, "content": {"text/csv": {"schema": {"type": "string", "format": "binary"}}}}
 
 
-class Enrolling(Given):
+class Enrolling(GivenInQuery):
     dry_run: bool = False
     """True says who would start, and enrols nobody."""
     encoding: str = Field(default="utf-8", max_length=40)
@@ -23,36 +23,12 @@ class Enrolling(Given):
     """A new name lets the same people be enrolled again."""
     examples: int = Field(default=10, ge=0, le=1000)
     """How many rows of each outcome to list."""
-    workspace: str | None = None
-    """If given, it must be the token's."""
 
 
-class EnrolledRow(Answer):
-    line: int
-    instance: str | None
-    outcome: str
-    """`starting`, `alreadyEnrolled`, `repeated`, or the reason why it is refused."""
-    detail: str
-
-
-class Enrolment(Answer):
-    flow: str
-    version: int
-    dry_run: bool
-    rows: int
-    starting: int
-    already_enrolled: int
-    repeated: int
-    refused: dict[str, int]
-    absent_columns: list[str]
-    """Fields that the flow reads, and the file lacks."""
-    examples: list[EnrolledRow]
-
-
-@router.post("/flows/{flow}/enrolments", response_model=Enrolment, openapi_extra={"requestBody": _BODY})
+@router.post("/flows/{flow}/enrolments", openapi_extra={"requestBody": _BODY})
 async def enroll_rows(
     request: Request, caller: Manager, services: AppServices, flow: str, given: Annotated[Enrolling, Query()]
-) -> Any:
+) -> Enrolled:
     """Start the flow for each row of the CSV in the body. Sending a row again enrols no one twice."""
     options = given.model_dump(exclude={"workspace"})
     body = await request.body()

@@ -11,14 +11,13 @@ from typing import Annotated
 import typer
 
 from cli.filters import text_option
+from cli.lists import Encoding, read_list
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import counted, one_line, print_json, print_table, say
 from cli.progress import progress_bars
 from cli.project import operator, run_with_services
-from engine.operations.enroll import enroll
+from engine.operations.enroll import Enrolled, enroll
 from engine.wording import REFUSALS
-from genjin import limits
-from genjin.jsondata import JsonObject
 
 _EXAMPLES = 10
 
@@ -27,15 +26,13 @@ def command(
     flow: Annotated[str, typer.Argument(metavar="FLOW", help="A published flow's name.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV file with a header.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say who would start, and who not.")] = False,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="Such as gb18030, cp1251 or utf-16.")] = "utf-8",
+    encoding: Encoding = "utf-8",
     campaign: Annotated[str | None, text_option("A new name lets the same people enrol again.", metavar="NAME")] = None,
     every_row: Annotated[bool, typer.Option("--all", help=f"List every row, not {_EXAMPLES} of each kind.")] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: Json = False,
 ) -> None:
-    limits.require_within(file.stat().st_size, limits.FILE_BYTES, str(file))
-    with file.open("rb") as opened:
-        raw = opened.read(limits.FILE_BYTES + 1)
+    raw = read_list(file)
     with progress_bars() as progress:
         result = run_with_services(
             lambda services: enroll(
@@ -58,27 +55,27 @@ def command(
         _print(result, every_row=every_row)
 
 
-def _print(result: JsonObject, *, every_row: bool) -> None:
-    will = "would" if result["dryRun"] else "will"
-    say(f"{counted(result['rows'], 'row')} for {result['flow']}, version {result['version']}:")
+def _print(result: Enrolled, *, every_row: bool) -> None:
+    will = "would" if result.dry_run else "will"
+    say(f"{counted(result.rows, 'row')} for {result.flow}, version {result.version}:")
     others = [
-        (result["alreadyEnrolled"], "enrolled before, and left alone"),
-        (result["repeated"], "repeated in the file"),
-        *((count, f"{will} not start: {REFUSALS[reason]}") for reason, count in result["refused"].items()),
+        (result.already_enrolled, "enrolled before, and left alone"),
+        (result.repeated, "repeated in the file"),
+        *((count, f"{will} not start: {REFUSALS[reason]}") for reason, count in result.refused.items()),
     ]
-    print_table((), [(result["starting"], f"{will} start"), *(row for row in others if row[0])], indent="  ")
-    if result["absentColumns"]:
-        say(f"The file has no column for {one_line(', '.join(result['absentColumns']))}, so the flow reads null there.")
-    listed = result["dryRun"] or every_row
+    print_table((), [(result.starting, f"{will} start"), *(row for row in others if row[0])], indent="  ")
+    if result.absent_columns:
+        say(f"The file has no column for {one_line(', '.join(result.absent_columns))}, so the flow reads null there.")
+    listed = result.dry_run or every_row
     words = {"starting": "starts", "alreadyEnrolled": "enrolled before"}
     rows = [
-        (row["line"], row["instance"], words.get(row["outcome"], row["detail"]))
-        for row in result["examples"]
-        if listed or row["outcome"] not in words
+        (row.line, row.instance, words.get(row.outcome, row.detail))
+        for row in result.examples
+        if listed or row.outcome not in words
     ]
     if rows:
         say()
         print_table(("LINE", "INSTANCE", "OUTCOME"), rows, indent="  ")
-        if len(result["examples"]) < result["rows"]:
+        if len(result.examples) < result.rows:
             say("  --all lists every row.")
-    say("\nThis was a dry run: nobody was enrolled." if result["dryRun"] else "\n`genjin stats` shows how they get on.")
+    say("\nThis was a dry run: nobody was enrolled." if result.dry_run else "\n`genjin stats` shows how they get on.")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.customers import Customers
 from adapters.mongo.enrolments import Enrolments
 from adapters.mongo.inbox import Inbox, StoredEvent, event_key
 from adapters.mongo.instance_search import InstanceSearch
@@ -21,17 +22,43 @@ from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.reports.instances import flow_with_instances
+from engine.results import Result
 from genjin import limits
 from genjin.errors import Conflict, InvalidInput
-from genjin.events import Event, comparable
+from genjin.events import CUSTOMER, Event, comparable
 from genjin.identity import instance_id
-from genjin.jsondata import JsonObject, digest
+from genjin.jsondata import digest
 from genjin.language.definition import Definition
 from genjin.lists.columns import columns_of
 from genjin.lists.roster import Row, decode, read_roster
 from genjin.routing import Entrant, Holder, Refusal, admit, caseless_id, screen
 
 _PAGE = 500
+
+
+class EnrolledRow(Result):
+    line: int
+    instance: str | None
+    outcome: str
+    """`starting`, `alreadyEnrolled`, `repeated`, or the reason why it is refused."""
+    detail: str
+
+
+class Enrolled(Result):
+    """The counts are a forecast, since the router judges each row when it comes to it."""
+
+    flow: str
+    version: int
+    dry_run: bool
+    rows: int
+    starting: int
+    already_enrolled: int
+    repeated: int
+    refused: dict[str, int]
+    """By reason."""
+    absent_columns: list[str]
+    """The fields that the flow reads, and the file lacks."""
+    examples: list[EnrolledRow]
 
 
 async def enroll(
@@ -47,16 +74,17 @@ async def enroll(
     dry_run: bool = False,
     examples: int = 10,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> JsonObject:
-    """Counts, with up to `examples` rows of each outcome. They are a forecast: the router judges each row in turn."""
+) -> Enrolled:
+    """The result lists up to `examples` rows of each outcome."""
     limits.require_within(len(campaign.encode()), limits.ID_BYTES, "the campaign's name")
     live = await services.get(Catalog).of(workspace)
     flow = flow_with_instances(live, workspace, name)
     if live.is_paused(name) and not dry_run:
         raise Conflict(f"{name} is paused, so nobody would start: resume it first")
     definition = Definition.of(flow, live.flows)
+    columns, aliases = columns_of(definition), services.settings.workspace(workspace).alias_rules
     try:
-        roster = await asyncio.to_thread(lambda: read_roster(decode(raw, encoding), columns_of(definition)))
+        roster = await asyncio.to_thread(lambda: read_roster(decode(raw, encoding), columns, aliases=aliases))
     except InvalidInput as error:
         raise type(error)(f"nobody was enrolled from {file}:\n{error}") from None
     if not dry_run:
@@ -66,33 +94,39 @@ async def enroll(
 
     enrolment = _Enrolment(services, workspace, definition, campaign, paused=live.is_paused(name))
     counts: dict[str, int] = {}
-    listed: list[JsonObject] = []
+    listed: list[EnrolledRow] = []
 
     def count(outcome: str, line: int, instance: str | None, detail: str = "") -> None:
         counts[outcome] = counts.get(outcome, 0) + 1
         if counts[outcome] <= examples:
-            listed.append({"line": line, "instance": instance, "outcome": outcome, "detail": detail})
+            listed.append(EnrolledRow(line=line, instance=instance, outcome=outcome, detail=detail))
 
     async with nullcontext() if dry_run else services.get(Enrolments).under_way(workspace, name):
         for start in range(0, len(roster.rows), _PAGE):
-            people = await enrolment.judge(roster.rows[start : start + _PAGE])
+            page = roster.rows[start : start + _PAGE]
+            rows, left_out = await enrolment.identify(page)
+            for line, outcome, detail in left_out:
+                count(outcome, line, None, detail)
+            people = await enrolment.judge(rows)
             if not dry_run:
                 await enrolment.store(people)
             for person in people:
                 count(person.outcome, person.row.line, person.instance, person.detail)
-            progress(start + len(people), len(roster.rows))
+            progress(start + len(page), len(roster.rows))
     for line, first in roster.repeats:
         count("repeated", line, None, f"the same as line {first}")
-    return {
-        "flow": name,
-        "version": flow.version,
-        "dryRun": dry_run,
-        "rows": len(roster.rows) + len(roster.repeats),
-        **{outcome: counts.pop(outcome, 0) for outcome in ("starting", "alreadyEnrolled", "repeated")},
-        "refused": counts,
-        "absentColumns": roster.absent,
-        "examples": sorted(listed, key=lambda example: example["line"]),
-    }
+    return Enrolled(
+        flow=name,
+        version=flow.version or 0,
+        dry_run=dry_run,
+        rows=len(roster.rows) + len(roster.repeats),
+        starting=counts.pop("starting", 0),
+        already_enrolled=counts.pop("alreadyEnrolled", 0),
+        repeated=counts.pop("repeated", 0),
+        refused=counts,
+        absent_columns=roster.absent,
+        examples=sorted(listed, key=lambda example: example.line),
+    )
 
 
 @dataclass(slots=True, kw_only=True)
@@ -125,6 +159,26 @@ class _Enrolment:
         self._time = now_ms()
         self._inbox, self._marks = services.get(Inbox), services.get(Enrolments)
         self._taken: dict[str, Holder] = {}
+        self._needs_customer = any(column.name == CUSTOMER and column.required for column in columns_of(definition))
+        self._first_lines: dict[tuple[str | None, ...], int] = {}
+
+    async def identify(self, rows: Sequence[Row]) -> tuple[list[Row], list[tuple[int, str, str]]]:
+        """The rows, with a `customerId` for each alias; and the line, outcome and detail of each that is left out."""
+        rules = self._services.settings.workspace(self._workspace).alias_rules
+        aliases = [rules.to_resolve(row.data) for row in rows]
+        owners = await self._services.get(Customers).owners(self._workspace, [one for some in aliases for one in some])
+        identified, left_out = [], []
+        for row, named in zip(rows, aliases, strict=True):
+            if owner := next((owners[alias] for alias in named if alias in owners), None):
+                row = Row(row.line, row.data | {CUSTOMER: owner})
+            key = tuple(comparable(name, row.data.get(name)) for name in self._trigger.instance_key)
+            if self._needs_customer and CUSTOMER not in row.data:
+                left_out.append((row.line, "key", f"no customer has the {' or the '.join(map(str, named))}"))
+            elif (first := self._first_lines.setdefault(key, row.line)) != row.line:
+                left_out.append((row.line, "repeated", f"the same as line {first}"))
+            else:
+                identified.append(row)
+        return identified, left_out
 
     async def judge(self, rows: Sequence[Row]) -> list[_Person]:
         people = [self._person(row) for row in rows]
@@ -164,7 +218,8 @@ class _Enrolment:
     async def store(self, people: Sequence[_Person]) -> None:
         if events := [person.event for person in people if person.event]:
             await self._inbox.store(self._workspace, events)
-        await self._marks.remember(self._workspace, self._name, {person.mark: person.attempt for person in people})
+        if people:
+            await self._marks.remember(self._workspace, self._name, {person.mark: person.attempt for person in people})
 
     def _person(self, row: Row) -> _Person:
         key = {name: row.data[name] for name in self._trigger.instance_key}

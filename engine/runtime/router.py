@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
+import structlog
+
 from adapters.background import Tasks, report
 from adapters.clock import now_ms
 from adapters.lanes import Lane
@@ -12,21 +14,27 @@ from adapters.mongo.connection import OUTAGE
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, StoredEvent, customer_of
 from adapters.mongo.notices import WorkNotices
+from adapters.mongo.record import Record
 from adapters.mongo.tasks import Tasks as MassSendTasks
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Service, Services
 from adapters.wecom import transfers
 from adapters.wecom.consent import CONSENTED
 from engine.runtime.admission import Admission, Entered, JudgeLater
+from engine.runtime.conversions import Conversions
+from engine.runtime.customer_records import RecordKeeper, by_customer
+from engine.runtime.scheduled_runs import RunRefused, ScheduledRuns, is_a_due_run
 from engine.runtime.starter import Starter
 from engine.runtime.waking import Waker
 from engine.runtime.welcomes import Welcomes
 from genjin.durations import HOUR, SECOND
 from genjin.errors import ActionError, Unavailable
-from genjin.language.definition import Definition
+from genjin.language.definition import Definition, Flow
 from genjin.machine.opening import opening_welcome
 from genjin.machine.state import Effect
 from genjin.routing import Entrant, Refusal, endless_chain, screen
+
+log = structlog.get_logger()
 
 _BATCH = 128
 _MOST_FAILURES = 3
@@ -43,6 +51,8 @@ class _Routing:
     put_off: bool = True
     """Until every flow that it triggers has judged it."""
     welcomes: list[Awaitable[None]] = field(default_factory=list)
+    with_goals: list[tuple[Record, Flow]] = field(default_factory=list)
+    """The entries that it made in flows that have a goal."""
 
 
 class Router(Service):
@@ -56,6 +66,9 @@ class Router(Service):
         self._starter = services.get(Starter)
         self._waker = services.get(Waker)
         self._welcomes = services.get(Welcomes)
+        self._records = services.get(RecordKeeper)
+        self._conversions = services.get(Conversions)
+        self._runs = services.get(ScheduledRuns)
         self._notices = services.get(WorkNotices)
         # Nothing that waits for WeCom or Temporal is awaited by a round, so that neither can delay the next welcome.
         self._side_work = Tasks()
@@ -84,6 +97,9 @@ class Router(Service):
         if not stored.redriven and (problem := endless_chain(stored.event)):
             await self._give_up(stored, problem)
             return False
+        if is_a_due_run(stored.event):
+            self._side_work.spawn(self._run_schedule(stored))
+            return False
         if transfers.is_undecided(stored.event):
             await self._calls_to_wecom.acquire()
             self._side_work.spawn(self._decide_transfer(stored))
@@ -99,9 +115,31 @@ class Router(Service):
             await asyncio.gather(*map(self._send_postponed_welcome, consents))
             added = [each.stored.event for each in batch if each.stored.event.type == "friend.added"]
             await self._services.get(MassSendTasks).stir_where_absent([*filter(None, map(customer_of, added))])
+            await asyncio.gather(self._keep_records(batch), self._count_conversions(batch))
             await self._inbox.routed([each.stored.key for each in batch if not each.put_off])
         except Exception as error:
             report("route.failed", error)
+
+    async def _keep_records(self, batch: Sequence[_Routing]) -> None:
+        """Nothing waits for this, since whoever reads a record adds the customer's unrouted events to it."""
+        routings = {each.stored.key: each for each in batch}
+
+        async def keep(group: list[StoredEvent]) -> None:
+            try:
+                await self._records.take_events(group)
+            except OUTAGE:
+                raise
+            except Exception as error:
+                for stored in group:
+                    routings[stored.key].put_off = True
+                    await self._failed(stored, error)
+
+        await asyncio.gather(*map(keep, by_customer(each.stored for each in routings.values())))
+
+    async def _count_conversions(self, batch: Sequence[_Routing]) -> None:
+        events = [each.stored for each in batch if each.stored.event.type in each.live.goal_types]
+        entries = (self._conversions.take_entry(*entry) for each in batch for entry in each.with_goals)
+        await asyncio.gather(self._conversions.take_events(events), *entries)
 
     async def _send_postponed_welcome(self, routing: _Routing) -> None:
         if not await self._welcomes.send_postponed(routing.stored):
@@ -162,7 +200,7 @@ class Router(Service):
                     # Other flows need not wait, unless they contend for the same lock.
                     undecided_locks.add(result.lock)
                 else:
-                    if entered and not entered.record.revision:
+                    if entered:
                         await self._begin(routing, entered, result.definition)
         if undecided_locks:
             raise JudgeLater
@@ -170,6 +208,10 @@ class Router(Service):
     async def _begin(self, routing: _Routing, entered: Entered, live_definition: Definition) -> None:
         record = entered.record
         definition = live_definition if entered.is_new else await self._catalog.pinned(record)
+        if definition.flow.goal and record.trigger_json:
+            routing.with_goals.append((record, definition.flow))
+        if record.revision:
+            return
         # Only a trigger with a private part can carry a welcome code.
         if record.private and (
             welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone)
@@ -205,6 +247,22 @@ class Router(Service):
             report("route.failed", error, event_id=stored.event.id)
         finally:
             self._calls_to_wecom.release()
+
+    async def _run_schedule(self, stored: StoredEvent) -> None:
+        try:
+            try:
+                await self._runs.run(stored)
+            except RunRefused as refusal:
+                log.error("run.refused", workspace=stored.workspace, cause=str(refusal))
+                await self._give_up(stored, str(refusal))
+            except OUTAGE:
+                raise
+            except Exception as error:
+                await self._failed(stored, error)
+            else:
+                await self._inbox.routed([stored.key])
+        except Exception as error:
+            report("route.failed", error, event_id=stored.event.id)
 
     async def _failed(self, stored: StoredEvent, error: Exception) -> None:
         """An event that keeps failing becomes a dead letter, so that it is neither lost nor in the way."""

@@ -3,7 +3,9 @@
 import difflib
 from collections.abc import Sequence
 
+from genjin.customers.opt_outs import OPTED_IN, OPTED_OUT
 from genjin.language.problems import closest
+from genjin.language.schedule import SCHEDULED
 
 _CONTACT = ("employeeId", "customerId")
 
@@ -15,6 +17,9 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "customer.updated": (*_CONTACT, "reason"),
     "customer.consented": _CONTACT,
     "customer.replied": (*_CONTACT, "text", "openKfId", "via", "linkId"),
+    OPTED_OUT: ("customerId", "by", "employee", "openKfId"),
+    OPTED_IN: ("customerId",),
+    SCHEDULED: _CONTACT,
     "group.joined": ("groupId", "customerId"),
     "group.left": ("groupId", "customerId"),
     "group.dismissed": ("groupId",),

@@ -12,7 +12,7 @@ from genjin.check.emit_cycles import check_emit_cycles
 from genjin.check.expressions import check_expressions
 from genjin.check.flow_set import FlowSet
 from genjin.check.jumps import check_jumps
-from genjin.check.rules import check_rules
+from genjin.check.rules import check_rules, check_schedule
 from genjin.check.secrets import check_secrets
 from genjin.check.shape import check_blanks, check_storable
 from genjin.check.welcomes import check_welcomes
@@ -66,6 +66,7 @@ def _all_findings(outline: Outline, flows: FlowSet, analyser: Analyser) -> list[
         check_actions(outline),
         check_secrets(outline),
         check_rules(outline),
+        check_schedule(outline),
     )
     return [*own, *_findings_between_flows(outline, flows)]
 

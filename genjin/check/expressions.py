@@ -19,7 +19,7 @@ from genjin.language.outline import Outline, as_map, as_name, as_names, leaves
 from genjin.language.problems import Place, split_advice, suggest
 from genjin.language.validation import Finding
 
-Purpose = Literal["condition", "time", "value"]
+Purpose = Literal["condition", "time", "number", "value"]
 
 _DATE_OR_CLOCK = re.compile(r"\d{4}[-/.年]\d{1,2}[-/.月]\d.*|\d{1,2}[:：]\d\d.*")
 
@@ -89,6 +89,10 @@ def _sites(outline: Outline) -> Iterator[_Site]:
         return (_Site(at, leaf, "value", events) for at, leaf in leaves(value, place))
 
     yield _Site(("trigger", "when"), outline.trigger.get("when"), "condition", as_names(outline.trigger.get("on")))
+    yield _Site(("trigger", "audience"), outline.trigger.get("audience"), "condition")
+    for place, goal in outline.goal():
+        yield _Site((*place, "when"), goal.get("when"), "condition", as_names(goal.get("on")))
+        yield _Site((*place, "value"), goal.get("value"), "number", as_names(goal.get("on")))
     yield from values(outline.data.get("context"), ("context",))
     for place, rule in outline.rules():
         events = None if place[0] == "void" and rule.get("on") is None else as_names(rule.get("on"))
@@ -119,6 +123,8 @@ def _sources(site: _Site) -> tuple[str, ...]:
 def _require_purpose(gives: str, purpose: Purpose) -> None:
     if purpose == "condition" and gives not in ("bool", "dyn"):
         raise ExpressionError(f"a condition gives true or false, not {type_in_words(gives)}: write a comparison")
+    if purpose == "number" and gives not in ("int", "uint", "double", "dyn"):
+        raise ExpressionError(f"a goal's value is a number, not {type_in_words(gives)}: write one such as event.amount")
     if purpose == "time" and gives not in ("timestamp", "string", "int", "double", "dyn"):
         raise ExpressionError(f"until needs a time, not {type_in_words(gives)}: write one such as now + span('3d')")
 
@@ -127,6 +133,10 @@ def _wrong_name(
     path: Path, site: _Site, outline: Outline, declared: Mapping[str, int]
 ) -> tuple[str, str | None] | None:
     root, name, shown = path[0], str(path[1]) if len(path) > 1 else None, dotted(path[:2])
+    if site.place == ("trigger", "audience") and root in ("ctx", "event"):
+        return f"{shown} is read in an audience, where there is no instance and no event", "read customer instead"
+    if site.place[0] == "goal" and root in ("ctx", *EMPTY_RECORDS):
+        return f"{shown} is read in the goal, which is judged apart from the instance", "read event or trigger instead"
     if root == "event" and site.events is None:
         return f"{shown} is read outside a rule, where there is no event", "read trigger, or keep it in ctx with set"
     if root == "ctx" and site.place[0] == "trigger":

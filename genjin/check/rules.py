@@ -6,11 +6,12 @@ from genjin.check.builtin_events import FIELDS, lacking, misspelt_type
 from genjin.jsondata import JsonObject
 from genjin.language.outline import Outline, as_map, as_names
 from genjin.language.problems import suggest
+from genjin.language.schedule import SCHEDULED
 from genjin.language.validation import Finding
 
 
 def check_rules(outline: Outline) -> Iterator[Finding]:
-    for place, rule in [(("trigger",), outline.trigger), *outline.rules()]:
+    for place, rule in [(("trigger",), outline.trigger), *outline.rules(), *outline.goal()]:
         for kind in as_names(rule.get("on")):
             if meant := misspelt_type(kind):
                 yield (*place, "on"), f"{kind} is almost the name of a built-in event", f"did you mean {meant}?"
@@ -23,9 +24,17 @@ def check_rules(outline: Outline) -> Iterator[Finding]:
             for name in lacking(kind, names):
                 starts = False
                 yield at, f"{kind} carries no {name}, so it can never start the flow", suggest(name, FIELDS[kind])
-    for place, rule in outline.rules() if starts else ():
+    for place, rule in [*outline.rules(), *outline.goal()] if starts else ():
         for mistake in never_matches(rule, outline.trigger):
             yield (*place, "match" if rule.get("match") else "on"), *mistake
+
+
+def check_schedule(outline: Outline) -> Iterator[Finding]:
+    if "schedule" in outline.trigger and "batch" not in outline.data:
+        message = "a scheduled flow must say whether its messages are batched, since each task costs an employee a tap"
+        yield ("trigger", "schedule"), message, "add batch: true, or batch: false"
+    if "schedule" not in outline.trigger and SCHEDULED in as_names(outline.trigger.get("on")):
+        yield ("trigger", "on"), f"only a schedule raises {SCHEDULED}", "write schedule in place of on"
 
 
 def never_matches(rule: JsonObject, trigger: JsonObject) -> Iterator[tuple[str, str | None]]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from genjin.language.definition import Flow
-from genjin.language.outline import Outline, OutlineStep, leaves
+from genjin.language.outline import Outline, OutlineStep, as_map, leaves
 from genjin.language.problems import Place, Problem, closest
 from genjin.language.validation import Finding, fields_of, locate
 from genjin.language.yamlfile import Document
@@ -16,6 +16,7 @@ _VALID_PARTS = {
     "trigger": {"on": "a.b", "instanceKey": "id", "reenter": "never"},
     "exclusive": {"group": "g"},
     "void": "never",
+    "goal": {"on": "a.b", "within": "1d"},
     "steps": [{"id": "a", "delay": "1s"}],
 }
 _OTHER_WORDS = {"wait": "delay", "sleep": "delay", "if": "switch", "do": "action", "run": "action", "type": "action"}
@@ -82,12 +83,14 @@ def _rename(document: Document, place: Place, meant: str | None) -> None:
 
 def check_blanks(outline: Outline) -> Iterator[Finding]:
     """The model reads an empty value as absent. For these keys, that would let every customer through."""
-    holders = [((), outline.data), (("trigger",), outline.trigger), *outline.rules()]
+    holders = [((), outline.data), (("trigger",), outline.trigger), *outline.rules(), *outline.goal()]
     holders += [holder for step in outline.steps for holder in [(step.place, step.data), *step.cases()]]
     for place, holder in holders:
-        for key in ("when", "rollout", "sendWindow", "exclusive"):
+        for key in ("when", "rollout", "sendWindow", "exclusive", "schedule", "audience"):
             if key in holder and holder[key] is None:
                 yield (*place, key), f"{key} is empty", "give it a value, or leave it out"
+    if as_map(outline.trigger.get("schedule")).get("days", "not given") is None:
+        yield ("trigger", "schedule", "days"), "days is empty", "give it a value, or leave it out for every day"
 
 
 def check_storable(outline: Outline) -> Iterator[Finding]:

@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from genjin.errors import InvalidInput
 from genjin.jsondata import JsonObject, digest
 from genjin.language.holds import SendWindow
-from genjin.language.rules import EventRule, Exclusive, ListenRule, Trigger, VoidRule, VoidRules
+from genjin.language.rules import EventRule, Exclusive, Goal, ListenRule, Trigger, VoidRule, VoidRules
+from genjin.language.schedule import Schedule
 from genjin.model import Model, added_later
 from genjin.steps.action import ActionStep
 from genjin.steps.base import END, Step
@@ -52,6 +53,8 @@ class Flow(Model):
     send_window: SendWindow | None = None
     batch: bool = added_later(False)
     """Tasks that fall due together, for one employee and with the same content, become one task."""
+    goal: Goal | None = added_later(None)
+    """What counts as a conversion in `stats`. It changes no behaviour."""
     steps: list[AnyStep] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -62,7 +65,13 @@ class Flow(Model):
             raise InvalidInput(f"{self.name} is a CRM event, so a flow needs another name")
         if self.exclusive and not self.trigger:
             raise InvalidInput("`exclusive` needs a `trigger`: put it in the flow that calls this one")
+        if self.goal and not self.trigger:
+            raise InvalidInput("`goal` needs a `trigger`: put it in the flow that calls this one")
         return self
+
+    @property
+    def schedule(self) -> Schedule | None:
+        return self.trigger.schedule if self.trigger else None
 
     def require_trigger(self, advice: str) -> None:
         if self.trigger is None:

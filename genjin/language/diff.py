@@ -54,6 +54,9 @@ def diff_flows(old: Flow, new: Flow) -> list[Change]:
 
 def _settings(outline: Outline) -> JsonObject:
     kept = {key: value for key, value in outline.data.items() if key not in ("version", "steps", *_RULE_LISTS)}
+    if outline.trigger.get("schedule"):
+        # The author did not write these two.
+        kept["trigger"] = outline.trigger | {"on": None, "instanceKey": None}
     return kept | {"first step": outline.main[0].id}
 
 

@@ -47,12 +47,20 @@ class Graph:
 
 def graph_of(flow: Flow) -> Graph:
     graph, outline = Graph(), Outline(flow.to_json())
-    start = graph.add("start", flow.title or flow.name, describe_rule(outline.trigger) or "called by another flow")
+    start = graph.add("start", flow.title or flow.name, *_describe_trigger(flow))
     end = graph.add("end", END)
     graph.edges.insert(0, Edge(source=start, target=_add_steps(graph, outline.main, end)))
     if flow.void_rules:
         graph.add("void", "voided at any step", *(describe_rule(rule.model_dump()) for rule in flow.void_rules))
     return graph
+
+
+def _describe_trigger(flow: Flow) -> list[str]:
+    if flow.trigger is None:
+        return ["called by another flow"]
+    if flow.trigger.schedule is None:
+        return [describe_rule(flow.trigger.model_dump())]
+    return [flow.trigger.schedule.describe(), f"for {flow.trigger.audience or 'every contact'}"]
 
 
 def mermaid(flow: Flow) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from genjin.jsondata import JsonObject
 from genjin.language.problems import Place
+from genjin.language.rules import with_what_a_schedule_implies
 from genjin.steps.base import END
 from genjin.steps.parallel import kind_of
 
@@ -92,7 +93,7 @@ class Outline:
     def __init__(self, data: JsonObject) -> None:
         self.data = data
         self.name = as_name(data.get("flow")) or ""
-        self.trigger = as_map(data.get("trigger"))
+        self.trigger = as_map(with_what_a_schedule_implies(data.get("trigger")))
         self.has_trigger = data.get("trigger") is not None
         self.step_lists: list[list[OutlineStep]] = []
         self.main = self._read_steps(data.get("steps"), ("steps",))
@@ -110,6 +111,10 @@ class Outline:
         yield from maps_in(self.data.get("void"), ("void",))
         for step in self.of_kind("waitFor"):
             yield from step.cases()
+
+    def goal(self) -> list[tuple[Place, JsonObject]]:
+        """The goal, if there is one. Events reach it as they reach a rule."""
+        return [(("goal",), goal)] if (goal := as_map(self.data.get("goal"))) else []
 
     def _read_steps(self, given: Any, place: Place) -> list[OutlineStep]:
         steps: list[OutlineStep] = []

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from genjin.durations import parse_duration
+from genjin.durations import Duration, parse_duration
 from genjin.errors import InvalidInput
-from genjin.events import EVENT_TYPE
-from genjin.model import Model
+from genjin.events import CUSTOMER, EVENT_TYPE
+from genjin.language.schedule import SCHEDULED, Schedule
+from genjin.model import Model, added_later
 
 
 def _listed(value: object) -> object:
@@ -55,6 +56,13 @@ FieldNames = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_leng
 Share = Annotated[str, BeforeValidator(_share)]
 
 
+def with_what_a_schedule_implies(trigger: Any) -> Any:
+    """A scheduled flow is started by events like any other. Their type and key need not be written."""
+    if isinstance(trigger, dict) and "schedule" in trigger:
+        return {"on": [SCHEDULED], "instanceKey": [CUSTOMER]} | trigger
+    return trigger
+
+
 class Trigger(Model):
     on: EventTypes
     """The event type, or types, that start an instance."""
@@ -65,6 +73,31 @@ class Trigger(Model):
     """never, afterEnd, or a duration since the last start."""
     rollout: Share | None = None
     """Admits a stable share of keys, such as 20%."""
+    schedule: Schedule | None = added_later(None)
+    """When to start the flow for each customer in the audience, in place of `on`."""
+    audience: Expression | None = added_later(None)
+    """A condition over `customer`. The default is every present contact."""
+    max_audience: Annotated[int, Field(ge=1, le=10**9)] | None = added_later(None)
+    """A run that matches more customers starts nobody."""
+
+    _fill_in = model_validator(mode="before")(with_what_a_schedule_implies)
+
+    @model_validator(mode="after")
+    def _has_an_event_or_a_schedule(self) -> Self:
+        if self.schedule is None:
+            if self.audience or self.max_audience:
+                raise InvalidInput(
+                    "`audience` and `maxAudience` need a `schedule`: write `when` to choose among events"
+                )
+        elif self.on != [SCHEDULED]:
+            raise InvalidInput("a trigger has `on` or `schedule`, not both: leave out one of them")
+        elif self.instance_key != [CUSTOMER]:
+            raise InvalidInput("a scheduled flow's key is always customerId: leave out instanceKey")
+        elif self.when:
+            raise InvalidInput("a scheduled flow has no event for `when` to test: write the condition as `audience`")
+        elif self.max_audience is None:
+            raise InvalidInput("a schedule needs maxAudience: add the most customers that one run may start")
+        return self
 
 
 class Exclusive(Model):
@@ -85,6 +118,19 @@ class EventRule(Model):
 
 class ListenRule(EventRule):
     set: dict[str, Any] = Field(min_length=1)
+
+
+def _some_time(duration: str) -> str:
+    if not parse_duration(duration):
+        raise InvalidInput("no event could come within no time: write a duration such as 7d")
+    return duration
+
+
+class Goal(EventRule):
+    within: Annotated[Duration, AfterValidator(_some_time)]
+    """How long after its start an entry may still convert."""
+    value: Expression | None = None
+    """What a conversion is worth, such as event.amount."""
 
 
 class VoidRule(Model):

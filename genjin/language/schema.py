@@ -40,6 +40,10 @@ def flow_schema() -> JsonObject:
         schema_generator=_AsWritten,
     )
     definitions = schema["$defs"]
+    definitions["Trigger"] |= {
+        "required": ["reenter"],
+        "oneOf": [{"required": ["on", "instanceKey"]}, {"required": ["schedule", "maxAudience"]}],
+    }
     definitions["Insert"] = {"type": "string", "pattern": r"\$\{\{"}
     for name, definition in arguments["$defs"].items():
         _allow_inserts(definition)

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from typing import Literal
@@ -12,13 +13,17 @@ from genjin import limits
 from genjin.actions.contract import FROM_TRIGGER
 from genjin.errors import InvalidInput
 from genjin.expressions.inserts import sole_insert, split, unwrap
-from genjin.expressions.syntax import parse
-from genjin.language.definition import Definition
+from genjin.expressions.syntax import Path, parse
+from genjin.jsondata import parse_json
+from genjin.language.definition import Definition, Flow
 from genjin.language.outline import leaves
+from genjin.lists.writer import ESCAPE, needs_escape
 from genjin.times import parse_time
 
-Kind = Literal["id", "text", "number", "ordered", "flag", "time", "any"]
-"""`ordered` is compared by `<` or `>` with a value that only the running flow knows, such as another cell."""
+Kind = Literal["id", "text", "number", "ordered", "flag", "time", "any", "value"]
+"""`ordered` is compared by `<` or `>` with a value that only the running flow knows, such as another cell.
+`value` is a customer's attribute that no flow gives a kind to. It is as `any`, and may also be a list or a map.
+"""
 _Use = Kind | Literal["wording"]
 """`wording` is inserted into a text."""
 
@@ -53,8 +58,14 @@ class Column:
     required: bool = False
     read: bool = False
     """Whether an expression in the flow reads it."""
+    removable: bool = False
+    """Whether its cells are merged into a customer's record, where `null` removes a value."""
 
     def value(self, cell: str) -> object:
+        if self.removable and cell.casefold() == "null":
+            return None
+        if self.removable and self.kind in ("text", "value") and cell[0] == ESCAPE and needs_escape(cell[1:]):
+            return cell[1:]
         cell = cell.lstrip(_ESCAPES) if self.kind == "id" or _ESCAPED.fullmatch(cell) else cell
         if self.kind == "id" or self.read:
             if _ROUNDED.fullmatch(cell) and not (self.kind in ("number", "ordered") and _SMALL_POWER.search(cell)):
@@ -74,10 +85,13 @@ class Column:
                 return _FLAGS[cell.casefold()]
             case "flag":
                 raise self._error(cell, "and the flow needs TRUE or FALSE")
+            case "value" if cell[0] + cell[-1] in ("[]", "{}"):
+                with suppress(InvalidInput):
+                    return parse_json(cell, self.name)
             # It is a number only if it would be written back the same, so that 007 and 12.50 stay so in a message.
-            case "any" if number := _PLAIN_NUMBER.fullmatch(cell):
+            case "any" | "value" if number := _PLAIN_NUMBER.fullmatch(cell):
                 return int(cell) if number[1] else float(cell)
-            case "any":
+            case "any" | "value":
                 return _SPREADSHEET_FLAGS.get(cell.casefold(), cell)
         return cell
 
@@ -119,9 +133,10 @@ def columns_of(definition: Definition) -> list[Column]:
     flow = definition.flow
     assert flow.trigger
     uses: defaultdict[str, set[_Use]] = defaultdict(set)
-    for name, use in _uses(definition):
-        uses[name].add(use)
-    needed = [*flow.trigger.instance_key, *([flow.exclusive.by] if flow.exclusive else [])]
+    for part, path, use in _uses(definition.flows.values()):
+        if len(path) > 1 and (path[0] == "trigger" or (path[0] == "event" and part == "trigger")):
+            uses[str(path[1])].add(use)
+    needed = [*flow.trigger.instance_key, *([flow.exclusive.by] if flow.exclusive else []), *definition.void_fields]
     ids = [*needed, *FROM_TRIGGER, *(name for _, match in definition.listened for name in match)]
     return [
         Column(
@@ -136,6 +151,15 @@ def columns_of(definition: Definition) -> list[Column]:
     ]
 
 
+def attribute_kinds(flows: Iterable[Flow]) -> dict[str, Kind]:
+    """For each of the customer's attributes that the flows read."""
+    uses: defaultdict[str, set[_Use]] = defaultdict(set)
+    for _, path, use in _uses(flows):
+        if path[:2] == ("customer", "attributes") and len(path) > 2:
+            uses[str(path[2])].add(use if len(path) == 3 else "any")
+    return {name: "value" if _kind(found) == "any" else _kind(found) for name, found in uses.items()}
+
+
 def _kind(uses: set[_Use]) -> Kind:
     if "time" in uses:
         return "time"
@@ -145,27 +169,22 @@ def _kind(uses: set[_Use]) -> Kind:
     return "text" if uses == {"wording"} else kinds[0] if len(kinds) == 1 else "any"
 
 
-def _uses(definition: Definition) -> Iterator[tuple[str, _Use]]:
-    for flow in definition.flows.values():
-        for place, value in leaves(flow.to_json()):
-            if not isinstance(value, str):
-                continue
-            roots = ("trigger", "event") if place[0] == "trigger" else ("trigger",)
-            filled = not {"with", "set", "context"}.isdisjoint(place)
-            parts = split(value) if filled else ("", unwrap(value), "") if place[-1] in ("when", "until") else ()
-            for parsed in map(parse, parts[1::2]):
-                for number, path in enumerate(parsed.paths):
-                    if path[0] not in roots or len(path) < 2:
-                        continue
-                    if parsed.is_path and filled:
-                        yield str(path[1]), "any" if sole_insert(parts) else "wording"
-                    elif parsed.is_path and place[-1] == "until":
-                        yield str(path[1]), "time"
-                    else:
-                        yield (
-                            str(path[1]),
-                            _compared_as(rf"\b_{number}\b", parsed.cel, is_condition=place[-1] == "when"),
-                        )
+def _uses(flows: Iterable[Flow]) -> Iterator[tuple[str | int, Path, _Use]]:
+    """Each path that is read, with the key of the flow under which it is, and what it is used as."""
+    for place, value in (leaf for flow in flows for leaf in leaves(flow.to_json())):
+        if not isinstance(value, str):
+            continue
+        filled = not {"with", "set", "context"}.isdisjoint(place)
+        is_condition = place[-1] in ("when", "audience")
+        parts = split(value) if filled else ("", unwrap(value), "") if is_condition or place[-1] == "until" else ()
+        for parsed in map(parse, parts[1::2]):
+            for number, path in enumerate(parsed.paths):
+                if parsed.is_path and filled:
+                    yield place[0], path, "any" if sole_insert(parts) else "wording"
+                elif parsed.is_path and place[-1] == "until":
+                    yield place[0], path, "time"
+                else:
+                    yield place[0], path, _compared_as(rf"\b_{number}\b", parsed.cel, is_condition=is_condition)
 
 
 def _compared_as(variable: str, cel: str, *, is_condition: bool) -> Kind:

@@ -1,19 +1,22 @@
-"""A list of people to enrol, read from CSV as spreadsheets save it."""
+"""A list of people, read from CSV as spreadsheets save it."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from genjin import limits
+from genjin.customers.aliases import AliasRules
 from genjin.errors import InvalidInput
-from genjin.events import key_text
+from genjin.events import CUSTOMER, comparable
 from genjin.jsondata import JsonObject, to_bytes
 from genjin.lists.columns import Column
 
+_NO_ALIASES = AliasRules(names=())
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _MOST_PROBLEMS = 10
@@ -36,8 +39,30 @@ class Roster:
     """There is one row for each key, in the file's order."""
     repeats: list[tuple[int, int]]
     """Each line that was left out, with the earlier line that has its key."""
+    columns: list[str]
     absent: list[str]
     """Fields that the flow reads, and for which the file has no column."""
+
+
+class BadRows:
+    """Gathers what is wrong with rows, so that one error can name several by their lines."""
+
+    def __init__(self) -> None:
+        self._problems: list[str] = []
+
+    @contextmanager
+    def at(self, line: int) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            is_one_too_many = len(self._problems) == _MOST_PROBLEMS
+            self._problems.append(f"and more, from line {line}" if is_one_too_many else f"line {line}: {error}")
+            if is_one_too_many:
+                self.raise_if_any()
+
+    def raise_if_any(self) -> None:
+        if self._problems:
+            raise InvalidInput("\n".join(self._problems))
 
 
 def decode(raw: bytes, encoding: str) -> str:
@@ -53,37 +78,62 @@ def decode(raw: bytes, encoding: str) -> str:
         raise InvalidInput(f"{encoding!r} is not an encoding: name one {_ENCODINGS}") from None
 
 
-def read_roster(text: str, columns: list[Column]) -> Roster:
-    """Return every row, or raise an error that names the bad ones by their line."""
+def read_roster(
+    text: str,
+    columns: list[Column],
+    *,
+    aliases: AliasRules = _NO_ALIASES,
+    other_column: Callable[[str], Column] = lambda title: Column(name=title),
+) -> Roster:
+    """Return every row, or raise an error that names the bad ones by their line.
+
+    A row may have one of the `aliases` in place of `customerId`. The caller finds out whose it is.
+    """
     if "\0" in text:
         raise InvalidInput(f"the file has zero bytes in it: name its encoding, {_ENCODINGS}")
-    records, titles = _find_header(text, columns)
-    header = _columns_by_title(titles, columns)
-    known = {column.name for column in columns}
+    named = {column.name for column in columns}
+    columns = [*columns, *(Column(name=name, kind="text") for name in aliases.names if name not in named)]
+    records, titles = _find_header(text, columns, aliases)
+    header = _columns_by_title(titles, columns, other_column)
+    used = sorted(column.name for column in header if column and (column.read or column.kind == "id"))
     key = [column.name for column in columns if column.key]
-    rows: dict[tuple[str | None, ...], Row] = {}
-    repeats, problems = [], []
+    needs_customer = any(column.name == CUSTOMER and column.required for column in columns)
+    rows: dict[tuple[object, ...], Row] = {}
+    repeats, bad = [], BadRows()
     for line, cells in records:
         if cells == titles:
             continue  # The header comes again where two exports were pasted together.
-        try:
+        with bad.at(line):
             row = Row(line, _read_row(cells, header))
-            first = rows.setdefault(tuple(key_text(row.data[name]) for name in key), row)
+            stand_in = _alias_in(row, aliases) if needs_customer and CUSTOMER not in row.data else None
+            first = rows.setdefault(tuple(comparable(name, row.data.get(name)) or stand_in for name in key), row)
             if first is not row:
-                if differing := sorted(name for name in known if first.data.get(name) != row.data.get(name)):
+                if differing := [
+                    name for name in used if _compared(first, name, aliases) != _compared(row, name, aliases)
+                ]:
                     raise InvalidInput(f"line {first.line} has the same {' and '.join(key)} but another {differing[0]}")
                 repeats.append((line, first.line))
-        except InvalidInput as error:
-            problems.append(f"line {line}: {error}")
-            if len(problems) > _MOST_PROBLEMS:
-                problems[-1] = f"and more, from line {line}"
-                break
-    if problems:
-        raise InvalidInput("\n".join(problems))
+    bad.raise_if_any()
     if not rows:
         raise InvalidInput("the file has a header, but no row under it")
-    absent = [column.name for column in columns if column.read and column not in header]
-    return Roster(rows=list(rows.values()), repeats=repeats, absent=absent)
+    present = [column.name for column in header if column]
+    supplied = {*present, *([CUSTOMER] if set(present) & set(aliases.names) else [])}
+    absent = [column.name for column in columns if column.read and column.name not in supplied]
+    return Roster(rows=list(rows.values()), repeats=repeats, columns=present, absent=absent)
+
+
+def _alias_in(row: Row, aliases: AliasRules) -> tuple[str, str]:
+    for name in aliases.names:
+        if row.data.get(name) is not None:
+            return name, aliases.spelling(name, row.data[name])
+    raise InvalidInput(f"{CUSTOMER} is empty")
+
+
+def _compared(row: Row, name: str, aliases: AliasRules) -> object:
+    if name not in row.data:
+        return ()
+    value = row.data[name]
+    return next(aliases.among({name: value}), None) or (comparable(name, value) if isinstance(value, str) else value)
 
 
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -106,13 +156,17 @@ def _clean(cell: str) -> str:
     return forced[1] if forced else cell.replace("\r\n", "\n")
 
 
-def _comparable(title: str) -> str:
+def comparable_title(title: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", title).casefold()))
 
 
-def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
+def _find_header(
+    text: str, columns: list[Column], aliases: AliasRules
+) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
     """The header is the first row that names every needed column; its separator is the file's."""
-    needed = {_comparable(column.name): column.name for column in columns if column.required}
+    needed = {column.name: [column.name] for column in columns if column.required}
+    if CUSTOMER in needed:
+        needed[CUSTOMER] += aliases.names
     start = text[: limits.MIB]
     candidates = [
         (line, separator, cells)
@@ -122,24 +176,31 @@ def _find_header(text: str, columns: list[Column]) -> tuple[Iterator[tuple[int, 
     if not candidates:
         raise InvalidInput("the file is empty")
 
+    def missing_from(cells: list[str]) -> list[str]:
+        titles = set(map(comparable_title, cells))
+        return [name for name, any_of in needed.items() if titles.isdisjoint(map(comparable_title, any_of))]
+
     def fit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
         line, _, cells = candidate
-        return len(needed.keys() & map(_comparable, cells)), -line, len(cells)
+        return -len(missing_from(cells)), -line, len(cells)
 
     header_line, separator, titles = max(candidates, key=fit)
-    if missing := [name for comparable, name in needed.items() if comparable not in map(_comparable, titles)]:
+    if missing := [" or ".join(needed[name]) for name in missing_from(titles)]:
         seen = ", ".join(repr(title[:40]) for title in titles[:12])
         raise InvalidInput(
-            f"the flow needs a column named {' and one named '.join(missing)}: line {header_line} has {seen}"
+            f"the file needs a column named {' and one named '.join(missing)}: line {header_line} has {seen}"
         )
     return (record for record in _records(text, separator, strict=True) if record[0] > header_line), titles
 
 
-def _columns_by_title(titles: list[str], columns: list[Column]) -> list[Column | None]:
+def _columns_by_title(
+    titles: list[str], columns: list[Column], other_column: Callable[[str], Column]
+) -> list[Column | None]:
     exact = {column.name: column for column in columns}
-    loose = {_comparable(column.name): column for column in columns}
+    loose = {comparable_title(column.name): column for column in columns}
     header = [
-        exact.get(title) or loose.get(_comparable(title)) or (Column(name=title) if title else None) for title in titles
+        exact.get(title) or loose.get(comparable_title(title)) or (other_column(title) if title else None)
+        for title in titles
     ]
     seen: dict[str, int] = {}
     for number, column in enumerate(header):
@@ -151,13 +212,13 @@ def _columns_by_title(titles: list[str], columns: list[Column]) -> list[Column |
 def _read_row(cells: list[str], header: list[Column | None]) -> JsonObject:
     if any(cells[len(header) :]):
         raise InvalidInput(f"it has {len(cells)} cells, and the header has {len(header)}: is a separator unquoted?")
-    if _comparable(first := next(filter(None, cells))) in _TOTALS:
+    if comparable_title(first := next(filter(None, cells))) in _TOTALS:
         raise InvalidInput(f"{first!r} starts a row of totals: delete it")
     data = {}
     for column, cell in zip_longest(header, cells):
         if column and cell:
             data[column.name] = column.value(cell)
-        elif column and column.required:
+        elif column and column.required and column.name != CUSTOMER:
             raise InvalidInput(f"{column.name} is empty")
     limits.require_within(len(to_bytes(data)), limits.EVENT_BYTES, "the row")
     return data

@@ -97,7 +97,7 @@ async def test_an_interrupted_enrolment_is_finished_by_running_it_again(system, 
     with pytest.raises(ConnectionError):
         await enroll(system.services, "default", "cut", raw, by="t", file="f", progress=interrupt)
     result = await enroll(system.services, "default", "cut", raw, by="t", file="f")
-    assert (result["alreadyEnrolled"], result["starting"], await stored(system, "cut")) == (2, 3, 5)
+    assert (result.already_enrolled, result.starting, await stored(system, "cut")) == (2, 3, 5)
 
 
 async def test_batches_can_tell_that_an_enrolment_is_under_way(system, monkeypatch):

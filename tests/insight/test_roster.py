@@ -160,6 +160,24 @@ def test_a_missing_column_is_named():
     assert read_roster("customerId,name,spent\nc1,Li,5", COLUMNS).absent == ["blocked", "shop", "visit"]
 
 
+def test_an_employees_id_is_the_same_in_any_letter_case():
+    flow = load_flows({"list.yaml": FLOW.replace("Key: customerId", "Key: [employeeId, customerId]")}, others={})[
+        0
+    ].flow
+    roster = read_roster("employeeId,customerId,name\nLi,c1,A\nli,c1,A\nli,C1,A", columns_of(Definition(flow=flow)))
+    assert ([row.line for row in roster.rows], roster.repeats) == ([2, 4], [(3, 2)])
+    assert read_roster("employeeId,customerId,name\nLi,c1,A\nli,c1,A", COLUMNS).repeats == [(3, 2)]
+
+
+def test_a_column_that_a_void_rule_matches_on_is_needed():
+    text = FLOW.replace("void: never", "void: [{on: order.paid, match: [orderId]}]")
+    columns = columns_of(Definition(flow=load_flows({"list.yaml": text}, others={})[0].flow))
+    with pytest.raises(InvalidInput, match="a column named orderId"):
+        read_roster("customerId,name\nc1,Li", columns)
+    with pytest.raises(InvalidInput, match="line 2: orderId is empty"):
+        read_roster("customerId,name,orderId\nc1,Li,", columns)
+
+
 @given(st.lists(st.text('ab张,;|"\n ', max_size=8), min_size=1), st.sampled_from(",;\t"))
 def test_what_a_spreadsheet_writes_is_read_back(names, separator):
     people = [{"customerId": f"c{number}", "name": f"<{name}>"} for number, name in enumerate(names)]

@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-from engine.operations.sync import sync_contacts
+from engine.operations.sync import sync_customers
 from genjin.durations import DAY
 from tests.support.waiting import eventually
 from tests.wecom.play import Play, act, kinds
@@ -136,16 +136,18 @@ async def test_sync_raises_the_removals_that_were_missed_and_no_others(play, san
     ]
 
     sandbox.inject("externalcontact/batch/get_by_user", errcode=60011)
-    unreadable = await sync_contacts(system.services, "default", employee="feng")
-    assert unreadable["events"] == [] and "visible range" in unreadable["problems"][0]["message"]
-    assert (await sync_contacts(system.services, "default", employee="feng", dry_run=True))["events"] == missed
+    unreadable = await sync_customers(system.services, "default", employee="feng")
+    assert unreadable.events == [] and "visible range" in unreadable.problems[0].message
+    assert (await sync_customers(system.services, "default", employee="feng", dry_run=True)).to_json()[
+        "events"
+    ] == missed
     assert await play.events(source="sync") == []
 
     sandbox.inject("externalcontact/batch/get_by_user", errcode=45033)
     code, out, err = await system.genjin("sync", "--employee", "feng", "--json")
-    assert (code, json.loads(out)) == (0, {"checked": 4, "events": missed, "problems": []}), err
+    assert (code, [json.loads(out)[name] for name in ("checked", "events", "problems")]) == (0, [4, missed, []]), err
     assert (await play.ended("s-removed"))["status"] == "voided"
-    assert (await sync_contacts(system.services, "default", employee="feng"))["events"] == []
+    assert (await sync_customers(system.services, "default", employee="feng")).events == []
 
 
 async def test_sync_raises_a_missed_departure_once(play, sandbox, system):
@@ -155,11 +157,12 @@ async def test_sync_raises_a_missed_departure_once(play, sandbox, system):
         await system.until(play.instance(f"s-{employee}"), step="wait")
         await sandbox.remove_employee(employee, times=int(employee == "reported"))
     results = [
-        await sync_contacts(system.services, "default", employee=name)
+        await sync_customers(system.services, "default", employee=name)
         for name in ("unreported", "unreported", "reported")
     ]
-    assert [result["events"] for result in results] == [[{"type": "employee.left", "employeeId": "unreported"}], [], []]
-    assert [result["problems"] for result in results] == [[]] * 3
+    departure = {"type": "employee.left", "employeeId": "unreported"}
+    assert [result.to_json()["events"] for result in results] == [[departure], [], []]
+    assert [result.problems for result in results] == [[]] * 3
     assert len(await play.events(source="sync", type="employee.left")) == 1
 
 

@@ -52,10 +52,20 @@ class ContactControls(BaseControls):
 
     def add_customers(self, employee: str, customers: Sequence[str], tags: Sequence[str] = ()) -> None:
         """Customers whom the employee already has, so there is no callback. `tags` are ids from `add_tag`."""
-        if unknown := [tag for tag in tags if tag not in self.company.table("tags")]:
-            raise NotFound(f"there is no tag with the id {unknown[0]}: add_tag gives one")
+        self._require_tags(tags)
         for customer in customers:
             self._begin_relation(employee, customer, _BY_QR_CODE, status="friend", tags=list(tags))
+
+    async def edit_customer(
+        self, employee: str, customer: str, tags: Sequence[str] | None = None, remark: str | None = None, times: int = 1
+    ) -> int:
+        """The employee sets the customer's tags, as ids from `add_tag`, or their remark. The callback has neither."""
+        if not self.company.followers(customer).get(employee.lower()):
+            raise NotFound(f"{customer} has not added {employee}")
+        self._require_tags(tags or ())
+        given = {"tags": None if tags is None else list(tags), "remark": remark}
+        self.company.relate(employee, customer, **{name: value for name, value in given.items() if value is not None})
+        return await self._contact_event("edit_external_contact", employee, customer, times)
 
     async def open_link(self, url: str, customer: str) -> int:
         """A customer scans a contact code or opens an acquisition link, and adds the first of its employees."""
@@ -147,6 +157,10 @@ class ContactControls(BaseControls):
         tag_id = new_id("st" if rule_group else "et")
         self.company.put("tags", tag_id, {"tag_name": name, "group_name": group, "ruleGroup": rule_group})
         return tag_id
+
+    def _require_tags(self, tags: Sequence[str]) -> None:
+        if unknown := [tag for tag in tags if tag not in self.company.table("tags")]:
+            raise NotFound(f"there is no tag with the id {unknown[0]}: add_tag gives one")
 
     def _begin_relation(self, employee: str, customer: str, add_way: int, **fields: object) -> None:
         self.company.hire(employee)

@@ -1,0 +1,28 @@
+"""`setCustomer`: merge aliases and attributes into a customer's record."""
+
+from activities.action import Action, Call
+from adapters.mongo.customers import Customers
+from genjin.actions.customers import SET_CUSTOMER, SetCustomer
+from genjin.customers.edits import AliasTaken, Edit
+from genjin.errors import InvalidInput, PermanentError
+from genjin.machine.outcomes import Accepted
+
+
+class SetCustomerAction(Action[SetCustomer]):
+    contract = SET_CUSTOMER
+
+    def repeatable(self, arguments: SetCustomer, call: Call) -> bool:
+        return True
+
+    async def perform(self, arguments: SetCustomer, call: Call) -> Accepted:
+        try:
+            edit = Edit.read(call.settings.alias_rules, arguments.aliases, arguments.attributes)
+            await call.services.get(Customers).change(call.workspace, arguments.customer_id, edit.apply)
+        except AliasTaken as error:
+            raise PermanentError("alias_taken", str(error)) from None
+        except InvalidInput as error:
+            raise PermanentError("bad_argument", f"{self.contract.name}: {error}") from None
+        return Accepted()
+
+
+ACTION = SetCustomerAction()
