@@ -145,7 +145,7 @@ class Catalog(Service):
     async def workspaces_of_format_1(self) -> list[str]:
         return await self._workspaces.distinct("_id", {"format": 1})
 
-    async def add_version(self, workspace: str, flow: Flow, source: str, by: str) -> bool:
+    async def add_version(self, workspace: str, flow: Flow, source: str, by: str, *, in_console: bool = False) -> bool:
         """False if that number is taken."""
         assert flow.version
         document = {
@@ -163,6 +163,7 @@ class Catalog(Service):
             "fingerprint": flow.fingerprint(),
             "publishedAt": from_ms(now_ms()),
             "publishedBy": by,
+            "madeInConsole": in_console,
         }
         try:
             await self.collection.insert_one(document)

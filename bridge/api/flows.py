@@ -23,7 +23,7 @@ class Files(Given):
 
 class ToPublish(Files):
     force: bool = False
-    """Publish content that was rolled back."""
+    """Publish content that was rolled back, or replace a version that was made in the console."""
 
 
 class Target(Given):

@@ -1,6 +1,7 @@
 """Publishing, rolling back and pausing flows."""
 
 import asyncio
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -21,6 +22,10 @@ from genjin.errors import Conflict, InvalidInput, NotFound
 from genjin.language.definition import Definition, Flow
 from genjin.language.problems import InvalidFile, Problem
 from genjin.matching import CARD_CLICKED
+
+
+class WasRolledBack(InvalidFile):
+    """The content is that of a version which somebody took back."""
 
 
 class Published(InWorkspace):
@@ -48,22 +53,34 @@ class Paused(Result):
 
 
 async def publish(
-    services: Services, workspace: str, texts: Mapping[str, str], *, by: str, force: bool = False
+    services: Services,
+    workspace: str,
+    texts: Mapping[str, str],
+    *,
+    by: str,
+    force: bool = False,
+    seen_in_console: Mapping[str, int | None] | None = None,
 ) -> list[Published]:
     """Make the files (name to text) live together, or none of them.
 
-    Content that was rolled back is refused without `force`.
+    Without `force`, it refuses content that was rolled back, and a file that would replace a version made in the
+    console. The console gives `seen_in_console`: each flow's live version as the person saw it, and nothing else is
+    replaced.
     """
-    catalog = services.get(Catalog)
+    catalog, in_console = services.get(Catalog), seen_in_console is not None
     # If somebody else publishes meanwhile, the files are checked and numbered again.
     while True:
         live = await catalog.of(workspace)
         # A large file can take seconds to check, and the bridge must go on answering callbacks.
         loaded = await asyncio.to_thread(load_flows, texts, others=live.flows)
         changed = [item for item in loaded if not _is_live(item.flow, live)]
+        if seen_in_console is not None:
+            _require_seen(changed, live, seen_in_console)
+        elif not force:
+            await _protect_console_versions(catalog, workspace, changed, live)
         numbered = [await _numbered(catalog, workspace, item, force=force) for item in changed]
         stored = [
-            exists or await catalog.add_version(workspace, flow, item.text, by)
+            exists or await catalog.add_version(workspace, flow, item.text, by, in_console=in_console)
             for item, (flow, exists) in zip(changed, numbered, strict=True)
         ]
         flows = {flow.name: flow for flow, _ in numbered}
@@ -108,6 +125,29 @@ def _is_live(flow: Flow, live: LiveFlows) -> bool:
     return flow.name in live.flows and live.flows[flow.name].fingerprint() == flow.fingerprint()
 
 
+def _require_seen(changed: list[LoadedFlow], live: LiveFlows, seen: Mapping[str, int | None]) -> None:
+    for name in (item.flow.name for item in changed):
+        if name in live.flows and live.flows[name].version != seen.get(name):
+            raise Conflict(f"version {live.flows[name].version} of {name} went live meanwhile: review the draft again")
+
+
+async def _protect_console_versions(
+    catalog: Catalog, workspace: str, changed: list[LoadedFlow], live: LiveFlows
+) -> None:
+    """No file holds what was changed in the console, so the next deploy would undo it unnoticed."""
+    problems = []
+    for item in (item for item in changed if item.flow.name in live.flows):
+        name, version = item.flow.name, live.flows[item.flow.name].version or 0
+        stored = await catalog.version(workspace, name, version)
+        if stored.get("madeInConsole"):
+            cause = f"version {version} of {name} was made in the console by {stored['publishedBy']}"
+            fetch = shlex.join(["genjin", "flows", name, "--version", str(version), "--workspace", workspace])
+            fix = f"fetch it with `{fetch}`, bring its changes into the file, and publish with --force"
+            problems.append(Problem(item.file, 1, cause, fix))
+    if problems:
+        raise InvalidFile(problems)
+
+
 async def _numbered(catalog: Catalog, workspace: str, item: LoadedFlow, *, force: bool) -> tuple[Flow, bool]:
     """The flow with its version, and whether that version is stored already."""
     flow, versions = item.flow, await catalog.versions(workspace, item.flow.name)
@@ -116,7 +156,7 @@ async def _numbered(catalog: Catalog, workspace: str, item: LoadedFlow, *, force
     rolled_back = [stored["version"] for stored in versions if stored.get("rolledBack") and stored["version"] in same]
     if rolled_back and not force:
         cause = f"this is version {rolled_back[-1]} of {flow.name}, which was rolled back"
-        raise InvalidFile([Problem(item.file, 1, cause, "mend the file, or publish it with --force")])
+        raise WasRolledBack([Problem(item.file, 1, cause, "mend the file, or publish it with --force")])
     if (flow.version or latest) in same:
         return flow.model_copy(update={"version": flow.version or latest}), True
     if flow.version is not None and flow.version <= latest:

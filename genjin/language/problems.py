@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from genjin.errors import InvalidInput
@@ -19,6 +19,8 @@ class Problem:
     line: int
     message: str
     fix: str | None = None
+    place: Place = field(default=(), compare=False)
+    """The value that is wrong, where that is known. A line may hold several."""
 
     def __str__(self) -> str:
         text = f"{self.file}:{self.line}: {self.message}" + (f": {self.fix}" if self.fix else "")

@@ -42,7 +42,7 @@ class Document:
         return self.lines.get(place, 1)
 
     def problem(self, place: Place, message: str, fix: str | None = None) -> Problem:
-        return Problem(self.file, self.line_of(place), message, fix)
+        return Problem(self.file, self.line_of(place), message, fix, place)
 
     def problems_of(
         self, error: ValidationError, model: type[BaseModel], value: Any, place: Place = ()
@@ -56,10 +56,10 @@ class Document:
         for number in (line, line + 1):
             text = self.source_lines[number - 1] if number <= len(self.source_lines) else ""
             if typo := find_typo(text):
-                return Problem(self.file, number, *typo)
+                return Problem(self.file, number, *typo, place)
             if not text.rstrip().endswith(":"):
                 break
-        return Problem(self.file, line, message, fix)
+        return Problem(self.file, line, message, fix, place)
 
 
 def decode(raw: bytes, *, file: str) -> str:
