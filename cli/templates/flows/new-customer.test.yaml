@@ -22,3 +22,11 @@ tests:
     expect:
       actions: [{step: welcome}]
       instances: [{status: voided, endedAt: 2d}]
+
+  - name: the customers of one morning cost their employee one tap
+    start: 2027-03-01T11:00:00+08:00
+    events:
+      - {at: 0s, type: friend.added, data: {employeeId: li, customerId: c1}}
+      - {at: 1h, type: friend.added, data: {employeeId: li, customerId: c2}}
+    expect:
+      tasks: [{employeeId: li, customers: [c1, c2], at: 3d4h}]

@@ -10,7 +10,9 @@ listen:
     set: {replied: true}
 void:
   - on: [friend.removed, customer.transferred, deal.won]
-sendWindow: {hours: "09:00-20:00", days: workdays}
+# Follow-ups wait for the next of these times, so that an employee sends them all with one tap.
+batch: true
+sendWindow: {at: ["10:00", "15:00"], days: workdays}
 steps:
   - id: welcome
     action: sendWelcome
