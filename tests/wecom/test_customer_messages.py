@@ -16,7 +16,7 @@ from tests.support.targets import target
 from tests.support.waiting import eventually
 from tests.wecom.play import act, error_of, kinds
 
-CREATE = "externalcontact/add_msg_template"
+CREATE, SEARCH = "externalcontact/add_msg_template", "externalcontact/get_groupmsg_list_v2"
 CONFIRMED = {"await": "confirmed", "timeout": "1d"}
 
 
@@ -90,6 +90,7 @@ async def test_either_code_for_a_stale_token_fetches_a_new_one(play, sandbox):
 async def test_a_task_is_made_once_whatever_happens_to_the_call(play, sandbox):
     await play.publish(act("sendText", {"text": "同一句话"}, **CONFIRMED))
     sandbox.inject(CREATE, lose=True, containing="m-lost")
+    sandbox.inject(SEARCH, errcode=48002)
     sandbox.inject(CREATE, delay=2.5, containing="m-slow")
     sandbox.inject(CREATE, errcode=-1, times=2, containing="m-busy")
     sandbox.inject("externalcontact/get_groupmsg_task", errcode=41063)
@@ -109,7 +110,7 @@ async def test_a_task_that_fails_says_why_and_is_not_repeated(play, sandbox):
     for code in reasons:
         sandbox.inject(CREATE, errcode=code, containing=f"e{code}")
     sandbox.inject(CREATE, lose=True, containing="e-unknown")
-    sandbox.inject("externalcontact/get_groupmsg_list_v2", errcode=48002)
+    sandbox.inject(SEARCH, errcode=48002, times=-1)
     await play.add("e-gone", "e-unknown", *(f"e{code}" for code in reasons))
     await eventually(lambda: sandbox.tasks("e-gone"))
     await sandbox.remove_customer("li", "e-gone", times=0)
