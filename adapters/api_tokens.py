@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 
 import jwt
 from pydantic import BaseModel, Field, ValidationError
 
 from adapters.clock import now_ms
+from adapters.rights import Right as Right
+from adapters.rights import allows
 from adapters.sealing import derive_key, secret_keys
 from adapters.services import Service, Services
 from genjin.durations import SECOND
@@ -18,21 +19,6 @@ from genjin.jsondata import JsonObject, digest
 _ALGORITHM = "HS256"
 _AUDIENCE = "genjin-api"
 _ID_DIGITS, _CHECK_DIGITS = 20, 4
-
-
-class Right(StrEnum):
-    READ = "read"
-    SEND_EVENTS = "send_events"
-    CAN_MANAGE_WORKFLOW = "can_manage_workflow"
-    MANAGE_AUTOMATION = "manage_automation"
-
-
-_INCLUDES = {
-    Right.READ: {Right.READ},
-    Right.SEND_EVENTS: {Right.SEND_EVENTS},
-    Right.CAN_MANAGE_WORKFLOW: {Right.CAN_MANAGE_WORKFLOW, Right.READ, Right.SEND_EVENTS},
-    Right.MANAGE_AUTOMATION: set(Right),
-}
 
 
 class BadToken(GenjinError):
@@ -60,7 +46,7 @@ class Caller:
         return f"api:{self.subject}"
 
     def may(self, right: Right) -> bool:
-        return any(right in _INCLUDES[granted] for granted in self.rights)
+        return allows(self.rights, right)
 
 
 class _Claims(BaseModel):

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, PrivateAttr, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from adapters.console_settings import ConsoleSettings, ConsoleWorkspace
 from adapters.crm.settings import CrmSettings, CrmWorkspace
 from adapters.http.settings import Connection, HttpSettings
 from adapters.section import Section
@@ -24,7 +25,7 @@ from genjin.times import DEFAULT_ZONE, ZoneName
 SETTINGS_FILE = "genjin.toml"
 
 
-class WorkspaceSettings(WeComWorkspace, CrmWorkspace):
+class WorkspaceSettings(WeComWorkspace, CrmWorkspace, ConsoleWorkspace):
     timezone: ZoneName = DEFAULT_ZONE
     message_cap: MessageCap | None = None
     connections: dict[str, Connection] = Field(default_factory=dict)
@@ -76,6 +77,7 @@ class Settings(BaseSettings):
     retention: Retention = Retention()
     http: HttpSettings = HttpSettings()
     crm: CrmSettings = CrmSettings()
+    console: ConsoleSettings = ConsoleSettings()
     workspaces: dict[str, WorkspaceSettings] = Field(default_factory=dict)
     """A worker or a bridge follows edits of these, so read them from `Services.settings` at each use."""
 

@@ -51,7 +51,7 @@ def _false_as_none(value: Any) -> Any:
 
 _Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1)]
 _Secret = Annotated[SecretStr, _matching(r"[!-~]+", "is empty, or holds a space or a character that is not ASCII")]
-_Address = Annotated[str, AfterValidator(_web_address)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 _DurationOrFalse = Annotated[Duration | None, BeforeValidator(_false_as_none)]
 
 
@@ -66,7 +66,9 @@ class WeComSettings(CallbackKeys):
     secret: _Secret
     address_book: CallbackKeys | None = None
     """The address-book sync tool's own keys, if it calls back too."""
-    base_url: Annotated[_Address, AfterValidator(_api_root)] = OFFICIAL_URL
+    base_url: Annotated[WebAddress, AfterValidator(_api_root)] = OFFICIAL_URL
+    login_url: WebAddress | None = None
+    """Stands in for both of WeCom's sign-in hosts, as the sandbox and a private edition of WeCom do."""
     timeout: Duration = "10s"
     calls_per_minute: int = Field(default=10_000, gt=0)
     calls_per_hour: int = Field(default=150_000, gt=0)
@@ -87,7 +89,7 @@ class WeComSettings(CallbackKeys):
 
 
 class GatewaySettings(Section):
-    url: _Address = "https://manager.wecomapi.com/wecom/finder/api"
+    url: WebAddress = "https://manager.wecomapi.com/wecom/finder/api"
     token: _Secret
     token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "WECOM-TOKEN"
     callback_secret: Annotated[

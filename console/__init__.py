@@ -1,0 +1,1 @@
+"""The web console, where operators build, check and watch flows."""

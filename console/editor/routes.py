@@ -1,0 +1,5 @@
+"""The editor's routes."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
