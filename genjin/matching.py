@@ -1,5 +1,6 @@
 """Which events reach an instance, and the match keys with which each finds the other in an index."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -133,5 +134,6 @@ def _answered_entry(event: Event) -> str | None:
     return ref_of(str(event.data.get("taskId")))
 
 
+@functools.lru_cache(maxsize=8192)
 def _match_key(*parts: object) -> int:
     return int(digest(*parts, length=15), 16)

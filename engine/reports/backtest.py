@@ -1,77 +1,45 @@
 """`genjin backtest`: replays the inbox through the live flows and through a draft. It stores and sends nothing."""
 
-import pickle
-import tempfile
+import asyncio
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
-from typing import Generic, TypeVar
+from typing import TypeVar
 
+from adapters.child_object import ChildObject
 from adapters.clock import now_ms
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
+from engine.reports.backtest_side import BATCH, ListOnDisk, Side, listened
 from genjin.actions.internal import EMIT
 from genjin.check import load_flows
-from genjin.durations import SECOND, format_duration
+from genjin.durations import format_duration
 from genjin.events import Event
 from genjin.jsondata import JsonObject
-from genjin.language.definition import Definition, Flow
-from genjin.simulator.backtest import (
-    CHANGES,
-    AcceptedAction,
-    SideObserver,
-    actions_by_instance,
-    affected_flows,
-    differences,
-)
+from genjin.language.definition import Definition
+from genjin.simulator.backtest import CHANGES, SideObserver, affected_flows, differences
 from genjin.simulator.coverage import changed_steps
-from genjin.simulator.inbox import MemoryInbox
-from genjin.simulator.runner import Runner
 from genjin.simulator.suite import read_results
-from genjin.simulator.world import Result, World
 from genjin.times import format_time
 
-ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 
 Progress = Callable[[str, int, int | None], None]
 """Called with the name of a stage, the amount that is done, and the total if that is known."""
+_Sides = Mapping[str, ChildObject[Side]]
 
-_BATCH = 1000
 _CLOCK_STEPS = 100
 _MOST_ACTIONS_SHOWN = 50
 
 
-class _ListOnDisk(Generic[ItemT]):
-    """A list on disk, in a file that has no name and that only this process reads."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._batch: list[ItemT] = []
-        self._batches = 0
-
-    def append(self, item: ItemT) -> None:
-        self._batch.append(item)
-        if len(self._batch) == _BATCH:
-            pickle.dump(self._batch, self._file)
-            self._batch, self._batches = [], self._batches + 1
-
-    def __iter__(self) -> Iterator[ItemT]:
-        self._file.seek(0)
-        for _ in range(self._batches):
-            yield from pickle.load(self._file)
-        yield from self._batch
-
-    def close(self) -> None:
-        self._file.close()
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Recording:
-    events: _ListOnDisk[Event]
+    events: ListOnDisk[Event]
     earliest_trigger: Sequence[int]
     """For each event, the time of the earliest trigger that is still to come. Older events can be forgotten."""
     first: int
@@ -100,20 +68,17 @@ async def backtest(
         for side, flows in sides.items()
     }
     results = read_results(*results_file, [*live.values(), *drafts.values()]) if results_file else {}
-    with (
-        closing(_ListOnDisk[Event]()) as events,
-        closing(_ListOnDisk[AcceptedAction]()) as old,
-        closing(_ListOnDisk[AcceptedAction]()) as new,
-    ):
-        everything = [*definitions["live"], *definitions["draft"]]
+    changed, everything = changed_steps(live, drafts), [*definitions["live"], *definitions["draft"]]
+    make = partial(Side, workspace, zone=settings.timezone, cap=settings.message_cap, results=results)
+    with ExitStack() as stack:
+        children = {
+            side: stack.enter_context(closing(ChildObject(partial(make, definitions[side], changed[side]))))
+            for side in sides
+        }
+        events = stack.enter_context(closing(ListOnDisk[Event]()))
         recording = await _record(services, workspace, since, everything, events, progress)
-        accepted = {"live": old, "draft": new}
-        changed = changed_steps(live, drafts)
-        observers = {side: SideObserver(accepted[side].append, changed[side]) for side in sides}
-        for side, observer in observers.items():
-            replay = _Replay(side, workspace, settings, results, progress)
-            replay.run(recording, definitions[side], observer, run_for)
-        changes = _changes(observers, accepted, examples, settings)
+        observers = await _replay(children, recording, run_for, progress)
+        changes = await _changes(children, observers, examples, settings)
     count = len(recording.earliest_trigger)
     untried = sorted(name for observer in observers.values() for name in observer.untried.names())
     is_edited = any(name not in live or live[name].fingerprint() != drafts[name].fingerprint() for name in drafts)
@@ -138,16 +103,16 @@ async def _record(
     workspace: str,
     since: int | None,
     definitions: Sequence[Definition],
-    events: _ListOnDisk[Event],
+    events: ListOnDisk[Event],
     progress: Progress,
 ) -> _Recording:
     """Read the inbox once, so that both sides see the same events however many arrive meanwhile."""
     triggers = {kind for each in definitions if each.flow.trigger for kind in each.flow.trigger.on}
-    wanted = triggers | _listened(definitions)
+    wanted = triggers | listened(definitions)
     times, first, last, read = array("q"), now_ms(), 0, 0
     async for event in services.get(Inbox).recorded(workspace, since=since):
         read += 1
-        if read % _BATCH == 0:
+        if read % BATCH == 0:
             progress("reading the inbox", read, None)
         if event.type in wanted:
             events.append(replace(event, private={}) if event.private else event)
@@ -158,49 +123,31 @@ async def _record(
     return _Recording(events=events, earliest_trigger=earliest, first=first, last=max(first, last))
 
 
-def _listened(definitions: Sequence[Definition]) -> set[str]:
-    return {kind for each in definitions for kind, _ in each.listened}
+async def _on_each(sides: _Sides, call: Callable[[ChildObject[Side]], Awaitable[ResultT]]) -> dict[str, ResultT]:
+    return dict(zip(sides, await asyncio.gather(*map(call, sides.values())), strict=True))
 
 
-@dataclass(frozen=True, slots=True)
-class _Replay:
-    side: str
-    workspace: str
-    settings: WorkspaceSettings
-    results: Mapping[str, Sequence[Result]]
-    progress: Progress
-
-    def run(
-        self, recording: _Recording, definitions: Sequence[Definition], observer: SideObserver, run_for: int
-    ) -> None:
-        inbox = MemoryInbox(self.workspace, types=_listened(definitions))
-        world = World(zone=self.settings.timezone, cap=self.settings.message_cap, results=self.results)
-        runner = Runner(start=recording.first, world=world, observer=observer, inbox=inbox, packed=True, emits=False)
-        flows: dict[str, Flow] = {name: flow for each in definitions for name, flow in each.flows.items()}
-        for flow in flows.values():
-            runner.publish(flow)
-        total = len(recording.earliest_trigger)
-        for done, (event, earliest) in enumerate(zip(recording.events, recording.earliest_trigger, strict=True), 1):
-            inbox.forget_before(earliest - earliest % SECOND)
-            runner.run_to(event.stored)
-            runner.send(event)
-            if done % _BATCH == 0 or done == total:
-                self.progress(f"{self.side}: events", done, total)
-        for done in range(1, _CLOCK_STEPS + 1):
-            runner.run_through(recording.last + run_for * done // _CLOCK_STEPS)
-            self.progress(f"{self.side}: the time after", done, _CLOCK_STEPS)
+async def _replay(sides: _Sides, recording: _Recording, run_for: int, progress: Progress) -> dict[str, SideObserver]:
+    total = len(recording.earliest_trigger)
+    await _on_each(sides, lambda side: side.call(Side.begin, recording.first))
+    for number, events in enumerate(recording.events.pickled_batches()):
+        earliest = recording.earliest_trigger[number * BATCH : (number + 1) * BATCH]
+        await asyncio.gather(*(side.call(Side.replay, events, earliest) for side in sides.values()))
+        progress("replaying the events", number * BATCH + len(earliest), total)
+    for done in range(1, _CLOCK_STEPS + 1):
+        moment = recording.last + run_for * done // _CLOCK_STEPS
+        await asyncio.gather(*(side.call(Side.run_through, moment) for side in sides.values()))
+        progress("the time after", done, _CLOCK_STEPS)
+    return await _on_each(sides, lambda side: side.call(Side.observed))
 
 
-def _changes(
-    observers: Mapping[str, SideObserver],
-    accepted: Mapping[str, _ListOnDisk[AcceptedAction]],
-    examples: int,
-    settings: WorkspaceSettings,
+async def _changes(
+    sides: _Sides, observers: Mapping[str, SideObserver], examples: int, settings: WorkspaceSettings
 ) -> JsonObject:
     live, draft = observers["live"].instances, observers["draft"].instances
     found = differences(live, draft)
     chosen = [instance for instances in found.values() for instance in instances[:examples]]
-    shown = {side: actions_by_instance(chosen, accepted[side]) for side in observers}
+    shown = await _on_each(sides, lambda side: side.call(Side.actions_of, chosen))
 
     def customer(instance: str) -> str | None:
         return (draft.get(instance) or live[instance]).customer

@@ -20,6 +20,7 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _WEEKDAYS = get_args(Weekday)
 _FULL_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
+_ONE_DAY = timedelta(days=1)
 _INSTANT = timedelta(milliseconds=1)
 _LONGEST_CATCHING_UP = 2 * HOUR
 _AFTER_THE_LAST_TIME = timedelta(hours=3)
@@ -36,6 +37,12 @@ def _span(hours: str) -> tuple[timedelta, timedelta]:
     if opens == closes:
         raise InvalidInput(f'{hours!r} never opens: write "00:00-24:00" for the whole day')
     return opens, closes if closes > opens else closes + timedelta(days=1)
+
+
+@functools.lru_cache(maxsize=1024)
+def _span_on(day: date, zone: ZoneInfo, span: tuple[timedelta, timedelta]) -> tuple[int, int]:
+    midnight = datetime.combine(day, time(), zone)
+    return to_ms(midnight + span[0]), to_ms(midnight + span[1])
 
 
 def _readable_hours(hours: str) -> str:
@@ -125,14 +132,13 @@ class SendWindow(Model):
 
     def _first_open(self, since: int, default_zone: str, spans: Sequence[tuple[timedelta, timedelta]]) -> int:
         zone = ZoneInfo(self.timezone or default_zone)
-        day = from_ms(since, zone).date() - timedelta(days=1)
+        day = from_ms(since, zone).date() - _ONE_DAY
         while True:
-            midnight = datetime.combine(day, time(), zone)
-            for opens, closes in spans:
-                start = max(since, to_ms(midnight + opens))
-                if start < to_ms(midnight + closes) and is_among(day, self.days):
+            for span in spans:
+                opens, closes = _span_on(day, zone, span)
+                if (start := max(since, opens)) < closes and is_among(day, self.days):
                     return start
-            day += timedelta(days=1)
+            day += _ONE_DAY
 
 
 class MessageCap(Model):

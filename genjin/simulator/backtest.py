@@ -1,5 +1,7 @@
 """Compares what two sets of flows do with the same recorded events, to find who would notice the difference."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ CHANGES = {
 }
 
 _MOST_REASONS = 100
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 AcceptedAction = tuple[str, int, str, str, JsonObject]
 """An accepted action: its instance, time, step, action and arguments."""
@@ -45,7 +48,7 @@ class InstanceSummary:
 class SideObserver(Observer):
     """Adds up what happens on one side of a backtest: the live flows, or the flows with the draft in place."""
 
-    keep: Callable[[AcceptedAction], None]
+    keep: Callable[[AcceptedAction], None] | None
     untried: UntriedSteps
     instances: dict[str, InstanceSummary] = field(default_factory=dict)
     entries: int = 0
@@ -70,7 +73,7 @@ class SideObserver(Observer):
     def attempted(self, entry: Entry, attempt: Attempt) -> None:
         if not isinstance(attempt.outcome, Accepted):
             return
-        summary, what = self.instances[entry.id], (attempt.action, _canonical(attempt.arguments))
+        summary, what = self.instances[entry.id], _stable_hash(attempt.action, attempt.arguments)
         if traits(attempt.action).customer_message:
             self.messages += 1
             summary.wording = hash((summary.wording, what))
@@ -78,7 +81,8 @@ class SideObserver(Observer):
         else:
             summary.actions = hash((summary.actions, what, attempt.at))
         self.untried.note_performed(attempt.effect.flow, attempt.effect.step)
-        self.keep((entry.id, attempt.at, attempt.step, attempt.action, attempt.arguments))
+        if self.keep:
+            self.keep((entry.id, attempt.at, attempt.step, attempt.action, attempt.arguments))
         if (place := (attempt.effect.flow, attempt.effect.step)) not in self.assumed:
             self.assumed[place] = _assumption(entry.machine.step_of(attempt.effect), attempt)
 
@@ -148,11 +152,9 @@ def actions_by_instance(
     return found
 
 
-def _canonical(value: object) -> str:
-    """The order in which an author wrote `with` makes no difference to a customer."""
-    if isinstance(value, dict):
-        return repr(sorted((name, _canonical(item)) for name, item in value.items()))
-    return repr([_canonical(item) for item in value] if isinstance(value, list) else value)
+def _stable_hash(action: str, arguments: JsonObject) -> int:
+    """`hash` of a text differs between processes. The order in which an author wrote `with` makes no difference."""
+    return int.from_bytes(hashlib.blake2b(_sorted_json([action, arguments]).encode(), digest_size=7).digest())
 
 
 def _assumption(step: Step, attempt: Attempt) -> str:

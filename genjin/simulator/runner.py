@@ -40,14 +40,19 @@ class Runner:
         observer: Observer,
         inbox: MemoryInbox | None = None,
         packed: bool = False,
+        most_unpacked: int = 0,
         emits: bool = True,
     ) -> None:
-        """`packed` keeps resting instances as JSON. Without `emits`, an `emit` step raises no event."""
+        """`packed` keeps resting instances as JSON, while more than `most_unpacked` are live.
+
+        Without `emits`, an `emit` step raises no event.
+        """
         self.now = self._start = start
         self.flows: dict[str, Flow] = {}
         self._world = world
         self._observer = observer
         self._packer = Packer() if packed else None
+        self._most_unpacked = most_unpacked
         self._emits = emits
         self._emitted = 0
         self._versions: dict[str, dict[int, str]] = {}
@@ -308,7 +313,8 @@ class Runner:
         elif timer is not None and timer != entry.timer:
             entry.timer = timer
             self._plan(timer, _TIMER, entry)
-        entry.rest()
+        if len(self._live) > self._most_unpacked:
+            entry.rest()
 
     def _count_move(self, entry: Entry) -> None:
         entry.moves += 1
