@@ -1,131 +1,216 @@
-"""Runs genjin and its baselines in turn, on the same servers with the same durability, and prints Markdown tables.
+"""Runs genjin, its released commit and its baselines in turn, with the same durability, and prints Markdown tables.
 
 Results go to standard error as they come, and the tables to standard output.
 """
 
 import argparse
+import asyncio
 import gc
 import importlib
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import uvloop
 
-from benchmarks import alone, compared
-from benchmarks.compared import Sample
-from benchmarks.contenders import CONTENDERS, DBOS, GENJIN, Genjin, dbos_lacks
+from benchmarks import alone, backtest, campaign, compared, crowded, day
+from benchmarks.company import running_company
+from benchmarks.compared import Sample, scaled
+from benchmarks.contenders import BASELINES, DBOS, TEXTBOOK, Contender, dbos_lacks, running_genjin
 from benchmarks.load import WrongResult
+from benchmarks.programs import GENJIN, PRESENT, RELEASED, RELEASED_COMMIT, Program, install_released, released_in
 from benchmarks.report import Report, Results, line
 from cli.stack.servers import Stack
 
-# A row that leaves a backlog is the last on its processes and servers.
-TURNS = (("latency", "jobs", "flows", "mixed", "burst"), ("callbacks",))
-DBOS_ROWS = ("latency", "jobs", "flows")
-ALONE = ("isolation", "growth", "memory")
-ROWS = (*(row for turn in TURNS for row in turn), *ALONE)
-OWN_MAIN = ("crm_events", "crm", "authoring", "operations", "queries", "backtest")
+CONTENDERS = (GENJIN, RELEASED, TEXTBOOK, DBOS)
+WHO_RUNS = {
+    **dict.fromkeys(("latency", "jobs", "flows"), CONTENDERS),
+    **dict.fromkeys(("mixed", "wake", "cancel", "backlog", "backtest", "campaign"), (GENJIN, RELEASED)),
+    **dict.fromkeys(("burst", "callbacks"), (GENJIN, RELEASED, TEXTBOOK)),
+    **dict.fromkeys(("day", "growth", "memory"), (GENJIN,)),
+}
+USUAL_ROWS = ("latency", "jobs", "flows", "mixed", "wake", "cancel", "backlog", "backtest", "campaign", "day")
+OWN_MAIN = ("crm_events", "crm", "authoring", "operations", "queries")
+
+# The rows of a turn share their processes and servers. One that leaves a backlog is the last of its turn.
+EACH_ROUND = (("latency", "jobs", "flows", "mixed", "burst"), ("callbacks",))
+CROWDED = ("wake", "cancel", "backlog")
+ALONE = ("growth", "memory")
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def plan(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
-    """Each turn's contender and rows. Who goes first changes with the round."""
-    names = options.contenders
-    for number in range(options.rounds):
-        first = number % len(names)
-        for turn in TURNS:
-            for name in names[first:] + names[:first]:
-                if rows := [row for row in turn if row in options.only and (name != DBOS or row in DBOS_ROWS)]:
-                    yield name, rows
-    if GENJIN in names:
-        yield from ((GENJIN, [row]) for row in ALONE if row in options.only)
+def ends_of_logs(folder: Path) -> str:
+    return "\n".join(log.read_text()[-2000:] for log in sorted(folder.glob("*.log")))
 
 
-async def measure(stack: Stack, folder: Path, options: argparse.Namespace, results: Results) -> list[str]:
-    """Returns what failed. The other turns still run."""
-    failures = []
+@contextmanager
+def servers(folder: Path) -> Iterator[Stack]:
+    """Each turn starts a Temporal of its own."""
+    with Stack(folder, usual_ports=False, autostart=False) as stack:
+        stack.rabbit.launch()
+        stack.mongo.start()
+        stack.rabbit.wait_until_ready()
+        yield stack
 
-    def record(row: str, who: str, sample: Sample) -> None:
-        results.setdefault((row, who), []).append(sample)
-        say(line(row, who, sample))
 
-    for number, (name, rows) in enumerate(plan(options)):
-        (logs := folder / f"{number}-{name}").mkdir()
-        async with CONTENDERS[name](stack, logs) as contender:
-            for row in rows:
+@dataclass
+class Run:
+    options: argparse.Namespace
+    programs: dict[str, Program]
+    stack: Stack
+    folder: Path
+    results: Results = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    began: float = field(default_factory=time.monotonic)
+
+    async def measure(self) -> None:
+        options, names = self.options, self.options.contenders
+        for number in range(options.rounds):
+            # Who goes first changes with the round.
+            first = number % len(names)
+            for rows in EACH_ROUND:
+                for name in names[first:] + names[:first]:
+                    await self._turn(name, rows)
+        for rows in (CROWDED, *((row,) for row in ALONE)):
+            for name in names:
+                await self._turn(name, rows)
+        for name in self._who_runs("backtest"):
+            async with self._trying("backtest", name) as folder:
+                customers = scaled(backtest.CUSTOMERS, options.scale)
+                self._record(
+                    "backtest", name, await backtest.backtest(self.programs[name], self.stack, folder, customers)
+                )
+        await self._campaigns()
+        for name in self._who_runs("day"):
+            async with self._trying("day", name) as folder, running_company(PRESENT, self.stack, folder) as company:
+                self._record("day", name, await day.day(company, scaled(options.customers, options.scale), say))
+
+    def _who_runs(self, row: str) -> list[str]:
+        return [name for name in self.options.contenders if row in self.options.only and name in WHO_RUNS[row]]
+
+    def _record(self, row: str, who: str, sample: Sample) -> None:
+        self.results.setdefault((row, who), []).append(sample)
+        say(f"{time.monotonic() - self.began:4.0f} s  {line(row, who, sample)}")
+
+    @asynccontextmanager
+    async def _trying(self, what: str, name: str) -> AsyncIterator[Path]:
+        """Gives a folder for logs. A failure is noted, and the other turns still run."""
+        folder = Path(tempfile.mkdtemp(prefix=name, dir=self.folder))
+        try:
+            yield folder
+        except (WrongResult, ConnectionError) as error:
+            self.failures.append(f"{what} failed for {name}: {error}")
+            say(f"{self.failures[-1]}\n{ends_of_logs(folder)}")
+
+    def _started(self, name: str, folder: Path) -> AbstractAsyncContextManager[Contender]:
+        if name in BASELINES:
+            return BASELINES[name](self.stack, folder)
+        return running_genjin(self.programs[name], self.stack, folder)
+
+    async def _turn(self, name: str, rows: tuple[str, ...]) -> None:
+        options = self.options
+        if not (chosen := [row for row in rows if name in self._who_runs(row)]):
+            return
+        async with self._trying(", ".join(chosen), name) as folder, self._started(name, folder) as contender:
+            for row in chosen:
                 # A collection in this process would hold up the sink, and be counted as latency.
                 gc.collect()
                 gc.freeze()
-                try:
-                    if row in ALONE:
-                        assert isinstance(contender, Genjin)
-                        async for found in getattr(alone, row)(contender, options.scale, options.rounds):
-                            record(*found)
-                    else:
-                        record(row, name, await getattr(compared, row)(contender, options.scale))
-                except (WrongResult, ConnectionError) as error:
-                    failures.append(f"{row} failed for {name}: {error}")
-                    say("\n".join([failures[-1], *(log.read_text()[-2000:] for log in sorted(logs.glob("*.log")))]))
-                    break
-    return failures
+                if row in ALONE:
+                    async for found in getattr(alone, row)(contender, options.scale, options.rounds):
+                        self._record(*found)
+                else:
+                    measure = getattr(crowded if row in CROWDED else compared, row)
+                    self._record(row, name, await measure(contender, options.scale))
+
+    async def _campaigns(self) -> None:
+        """Side by side, each on servers of its own, so that their CPU is told apart."""
+        one_at_a_time = asyncio.Lock()
+
+        async def one(name: str, stack: Stack) -> None:
+            program = self.programs[name]
+            async with self._trying("campaign", name) as folder, running_company(program, stack, folder) as company:
+                self._record("campaign", name, await campaign.campaign(company, self.options.scale, one_at_a_time))
+
+        with ExitStack() as more:
+            names = self._who_runs("campaign")
+            stacks = [self.stack, *(more.enter_context(servers(self.folder / f"stack-{name}")) for name in names[1:])]
+            await asyncio.gather(*map(one, names, stacks))
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    others = [row for row in (*WHO_RUNS, *OWN_MAIN) if row not in USUAL_ROWS]
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=(*ROWS, *OWN_MAIN),
-        default=ROWS,
+        choices=(*USUAL_ROWS, *others),
+        default=USUAL_ROWS,
         metavar="ROW",
-        help=f"default: {', '.join(ROWS)}. Only when named: {', '.join(OWN_MAIN)}",
+        help=f"default: {', '.join(USUAL_ROWS)}. Only when named: {', '.join(others)}",
     )
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3. isolation and memory run once")
+    parser.add_argument("--rounds", type=int, default=3, help="of latency, jobs, flows and mixed. Default: 3")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size, such as 0.1 for a quick run")
+    parser.add_argument("--customers", type=int, default=day.CUSTOMERS, help="of the row `day`. Default: %(default)s")
+    parser.add_argument(
+        "--released",
+        type=Path,
+        metavar="FOLDER",
+        help=f"a checkout of {RELEASED_COMMIT} with its .venv. Default: one is installed in a temporary folder",
+    )
     options = parser.parse_args()
-    if options.rounds < 1 or not 0 < options.scale < float("inf"):
-        parser.error("--rounds and --scale are above zero")
+    if min(options.rounds, options.customers) < 1 or not 0 < options.scale < float("inf"):
+        parser.error("--rounds, --scale and --customers are above zero")
+    if options.released and not released_in(options.released).python.exists():
+        parser.error(f"{options.released} has no .venv: run `make .venv/.installed` there")
     return options
 
 
 def compare(options: argparse.Namespace) -> list[str]:
-    how = f"Medians of {options.rounds} interleaved round(s)."
+    """Gives what failed."""
+    how = f"Rates and the time to the first call are medians of {options.rounds} interleaved round(s)."
     if options.scale != 1:
         how += f" Every size is scaled by {options.scale:g}, and the targets are meant for the full sizes."
+    needed = {name for row in options.only for name in WHO_RUNS.get(row, ())}
+    options.contenders = [name for name in dict.fromkeys(options.contenders) if name in needed]
     if DBOS in options.contenders and (lacking := dbos_lacks()):
         say(skipped := f"DBOS is skipped, because {lacking}.")
         how += f" {skipped}"
-        options.contenders = [name for name in options.contenders if name != DBOS]
-    if not options.contenders or not any(plan(options)):
+        options.contenders.remove(DBOS)
+    if not options.contenders:
         raise SystemExit("None of these contenders runs any of these rows.")
-    results: Results = {}
-    began = time.monotonic()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Stack(Path(folder) / "stack", usual_ports=False, autostart=False) as stack,
-    ):
-        stack.rabbit.launch()
-        stack.mongo.start()
-        stack.rabbit.wait_until_ready()
-        try:
-            return uvloop.run(measure(stack, Path(folder), options, results))
-        finally:
-            say(f"Took {time.monotonic() - began:.0f} s.\n")
-            print(Report(results).markdown(how), flush=True)
+    began, programs = time.monotonic(), {GENJIN: PRESENT}
+    with tempfile.TemporaryDirectory() as made:
+        folder = Path(made)
+        if RELEASED in options.contenders:
+            programs[RELEASED] = released_in(options.released) if options.released else install_released(folder / "old")
+        for program in programs.values():
+            program.compile()
+        with servers(folder / "stack") as stack:
+            run = Run(options, programs, stack, folder, began=began)
+            try:
+                uvloop.run(run.measure())
+            finally:
+                say(f"Took {time.monotonic() - began:.0f} s.\n")
+                print(Report(run.results).markdown(how), flush=True)
+    return run.failures
 
 
 def main() -> None:
     options = parse()
-    failures = compare(options) if set(options.only) & set(ROWS) else []
+    failures = compare(options) if set(options.only) & set(WHO_RUNS) else []
     for name in OWN_MAIN:
         if name in options.only:
-            importlib.import_module(f"benchmarks.{name}").main()
+            module = importlib.import_module(f"benchmarks.{name}")
+            module.main(options.scale) if name == "sizes" else module.main()
     if failures:
         raise SystemExit("\n".join(failures))
 

@@ -1,6 +1,5 @@
-"""The rows that compare genjin with itself: idle with loaded, and small with large."""
+"""The rows that compare genjin with itself: small with large."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -13,72 +12,19 @@ from adapters.mongo.connection import Collection, Document, Mongo
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger
-from benchmarks.compared import Sample, flows, reach, run_welcomes, scaled, see, warm_up, welcomed
+from benchmarks.compared import Sample, flows, reach, scaled
 from benchmarks.contenders import Genjin, call_step
 from benchmarks.cpu import Meter, settle
-from benchmarks.load import callback_request, new_keys
-from genjin.events import Event
+from benchmarks.load import new_keys
 
-IDLE, LOADED, SMALL, LARGE = "idle", "loaded", "small", "large"
+SMALL, LARGE = "small", "large"
 
-WELCOMES = 400
-QUEUED_JOBS = ENROLLED = 5000
-HANGING = 100
-"""As many jobs, and as many flows on the welcomes' own lane."""
-SETTLING_S = 6
 SLEEPING, VOIDED = 2000, 200
 INSTANCES, EVENTS, OTHER_FLOWS = 2000, 5000, 20
 GROWTH = 10
 
 Samples = AsyncIterator[tuple[str, str, Sample]]
 """Each with its row and condition."""
-
-
-async def _paced_welcomes(genjin: Genjin, count: int) -> list[float]:
-    """A welcome that never comes in time fails the row."""
-    keys, sink = new_keys(count), genjin.sink
-    await genjin.load.pace(keys, [callback_request(key) for key in keys], lambda key: sink.issue([key]))
-    await see(lambda: welcomed(genjin, keys), count, "welcomes")
-    return [sink.welcomed[key] * 1000 for key in keys]
-
-
-async def isolation(genjin: Genjin, scale: float, rounds: int) -> Samples:
-    sink, count = genjin.sink, scaled(WELCOMES, scale)
-    hang = call_step(sink.hanging_url, "hang")
-    await genjin.publish({"hang": ("host.hangs", [hang]), "campaign": ("campaign.joined", [call_step(sink.url, 0)])})
-    await warm_up(genjin, run_welcomes)
-    meter = Meter(genjin.pids)
-    waits = await _paced_welcomes(genjin, count)
-    yield "isolation", IDLE, Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count))
-
-    hanging, queued, enrolled = (new_keys(scaled(size, scale)) for size in (HANGING, QUEUED_JOBS, ENROLLED))
-    await genjin.load.flood(genjin.event(key, "host.hangs") for key in hanging)
-    await genjin.enqueue({key: f"{sink.hanging_url}/call/{key}/job" for key in hanging})
-    await genjin.enqueue({key: f"{sink.url}/call/{key}/job" for key in queued})
-    enrolments = [
-        Event(id=key, type="campaign.joined", time=now_ms(), data={"customerId": key}, only_flow="campaign")
-        for key in enrolled
-    ]
-    await genjin.services.get(Inbox).store("default", enrolments)
-
-    def called(keys: list[str]) -> int:
-        return sum(key in sink.calls for key in keys)
-
-    await see(lambda: sum(map(bool, (sink.hung, called(queued), called(enrolled)))), 3, "loads under way")
-    # The hanging flows were live events. This lets the other lanes get back to full width, which is the harder case.
-    await asyncio.sleep(SETTLING_S)
-    meter, began, before = Meter(genjin.pids), time.time(), called(queued + enrolled)
-    waits = await _paced_welcomes(genjin, count)
-    pace = (called(queued + enrolled) - before) / (time.time() - began)
-    jobs_left, enrolled_left = len(queued) - called(queued), len(enrolled) - called(enrolled)
-    note = (
-        f"the backlog moved at {pace:.1f} a second; "
-        f"at the end {jobs_left:,} of {len(queued):,} jobs and {enrolled_left:,} of {len(enrolled):,} enrolments "
-        f"were still waiting, and {sink.hung:,} calls had gone to the hanging host"
-    )
-    lasted = bool(jobs_left and enrolled_left)
-    sample = Sample(events=count, latencies_ms=waits, cpu_ms=meter.ms_each(count), note=note, valid=lasted)
-    yield "isolation", LOADED, sample
 
 
 async def memory(genjin: Genjin, scale: float, rounds: int) -> Samples:

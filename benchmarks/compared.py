@@ -2,20 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from benchmarks.contenders import Contender
-from benchmarks.cpu import Meter, settle
+from benchmarks.cpu import Meter
 from benchmarks.load import callback_request, new_keys, require
 from benchmarks.sink import CODE_LASTS_S
 
 JOBS = 400
-FLOWS = 250
-MIXED_JOBS, MIXED_ADDS = 250, 2
+FLOWS = 200
+ADDS = 2
+"""New customers a second, where they come beside other work."""
 BURST = 3000
-LATENCY_EVENTS = 70
+LATENCY_EVENTS = 30
 """Each round. Percentiles are taken over all rounds together."""
 CALLBACKS = 16000
 CALLBACK_SECONDS = 4
@@ -33,20 +34,23 @@ class Sample:
     cpu_ms: dict[str, float] = field(default_factory=dict)
     """For each event."""
     note: str = ""
-    valid: bool = True
+    figures: dict[str, float] = field(default_factory=dict)
+    """For a row that has a table of its own."""
 
 
 def scaled(size: int, scale: float) -> int:
     return max(2, round(size * scale))
 
 
-async def reach(count: Callable[[], Awaitable[int]], wanted: int, what: str, poll: float = _POLL_S) -> None:
+async def reach(
+    count: Callable[[], Awaitable[int]], wanted: int, what: str, poll: float = _POLL_S, patience: float = _PATIENCE_S
+) -> None:
     """Wait for as long as the count keeps rising."""
     best, rose_at = 0, time.monotonic()
     while (now := await count()) < wanted:
         if now > best:
             best, rose_at = now, time.monotonic()
-        require(time.monotonic() - rose_at < _PATIENCE_S, f"stuck at {now} of {wanted} {what}")
+        require(time.monotonic() - rose_at < patience, f"stuck at {now} of {wanted} {what}")
         await asyncio.sleep(poll)
     require(now == wanted, f"{now} {what}, where {wanted} were due")
 
@@ -60,7 +64,7 @@ async def see(count: Callable[[], int], wanted: int, what: str) -> None:
 
 async def _finish(contender: Contender, since: float, events: int) -> None:
     await reach(lambda: contender.completed(since), events, "completed workflows")
-    await settle(contender.pids)
+    await contender.settle()
 
 
 async def _expect_calls(contender: Contender, keys: list[str], since: float, steps: list[str]) -> None:
@@ -120,28 +124,45 @@ async def jobs(contender: Contender, scale: float) -> Sample:
     return await _throughput(contender, _run_jobs, scaled(JOBS, scale))
 
 
-async def mixed(contender: Contender, scale: float) -> Sample:
-    """Jobs while customers are being added. The clock stops at the last result message."""
-    await warm_up(contender, run_welcomes)
-    await warm_up(contender, _run_jobs)
-    keys, customers, sink = new_keys(scaled(MIXED_JOBS, scale)), new_keys(1000), contender.sink
-    added, requests, began = list[str](), list(map(callback_request, customers)), time.time()
+@asynccontextmanager
+async def adding_customers(contender: Contender) -> AsyncIterator[dict[str, float]]:
+    """Customers are added by the clock for the length of the block. Gives when each one's callback was sent."""
+    added: dict[str, float] = {}
+    sending: list[asyncio.Task[None]] = []
 
-    def add(key: str) -> None:
-        added.append(key)
-        sink.issue([key])
+    async def keep_adding() -> None:
+        while True:
+            (key,) = new_keys(1)
+            request, added[key] = callback_request(key), time.time()
+            contender.sink.issue([key])
+            sending.append(asyncio.create_task(contender.load.send(request)))
+            await asyncio.sleep(1 / ADDS)
 
-    adding = asyncio.create_task(contender.load.pace(customers, requests, add, rate=MIXED_ADDS))
-    contender.results.clear()
+    adding = asyncio.create_task(keep_adding())
     try:
-        await contender.enqueue({key: f"{sink.url}/call/{key}/job" for key in keys})
-        await see(lambda: len(contender.results), len(keys), "result messages")
+        yield added
     finally:
         adding.cancel()
-    seconds = time.time() - began
-    await _finish(contender, began, len(keys) + len(added))
+        await asyncio.gather(*sending)
+
+
+async def mixed(contender: Contender, scale: float) -> Sample:
+    """As many jobs as in `jobs`, on the same clock, while customers are being added. It also times their welcomes."""
+    await warm_up(contender, run_welcomes)
+    await warm_up(contender, _run_jobs)
+    keys, sink, since = new_keys(scaled(JOBS, scale)), contender.sink, time.time()
+    contender.results.clear()
+    async with adding_customers(contender) as added:
+        await asyncio.sleep(1)
+        began = time.time()
+        await contender.enqueue({key: f"{sink.url}/call/{key}/job" for key in keys})
+        await see(lambda: len(contender.results), len(keys), "result messages")
+    await _finish(contender, since, len(keys) + len(added))
     require(all(len(sink.calls[key]) == 1 for key in keys), "a call was repeated")
-    return Sample(events=len(keys), value=len(keys) / seconds)
+    require(welcomed(contender, list(added)) == len(added), "a welcome did not come in time")
+    seconds = await contender.last_completion(since, but=added) - began
+    waits = [sink.welcomed[key] * 1000 for key in added]
+    return Sample(events=len(keys), value=len(keys) / seconds, latencies_ms=waits)
 
 
 async def flows(contender: Contender, scale: float) -> Sample:

@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -22,23 +22,24 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from temporalio.client import Client
 
 from adapters.mongo.connection import Mongo
-from adapters.mongo.inbox import Inbox
 from benchmarks import postgres
 from benchmarks.baselines.calls import SETUP_VARIABLE, Setup
 from benchmarks.baselines.front import READY
+from benchmarks.cpu import settle
 from benchmarks.load import Load, event_request, require
+from benchmarks.memory import Finished, run_command
+from benchmarks.programs import ROOT, Program
 from benchmarks.sink import Sink, serving
 from cli.sandbox.company import app_settings
 from cli.stack.process import ChildProcess
 from cli.stack.server import Server
 from cli.stack.servers import Stack
-from tests.support.system import System, running
+from tests.support.system import System
 
-GENJIN, TEXTBOOK, DBOS = "genjin", "textbook", "dbos"
+TEXTBOOK, DBOS = "textbook", "dbos"
 LEAD = "lead.created"
 """The event that starts the flow with three calls."""
-
-_ROOT = Path(__file__).parents[1]
+WELCOME = {"action": "sendWelcome", "with": {"text": "你好"}}
 
 
 class Contender(ABC):
@@ -61,8 +62,11 @@ class Contender(ABC):
         require(all(pids.values()), f"a process has stopped: {pids}")
         return {name: pid for name, pid in pids.items() if pid}
 
-    def event(self, key: str, kind: str = LEAD) -> bytes:
-        return event_request(kind, key, self.authorization)
+    def event(self, key: str, kind: str = LEAD, **more: object) -> bytes:
+        return event_request(kind, key, self.authorization, **more)
+
+    async def settle(self) -> None:
+        await settle(self.pids)
 
     async def enqueue(self, urls: dict[str, str]) -> None:
         """A job for each key, persistent and confirmed."""
@@ -104,8 +108,11 @@ class Contender(ABC):
         """How many of the workflows started since then have completed."""
 
     @abstractmethod
-    async def last_completion(self, since: float) -> float:
-        """When the last of them did, by its store's own record, so that no polling is in the timing."""
+    async def last_completion(self, since: float, but: Container[str] = ()) -> float:
+        """When the last of them did, by its store's own record, so that no polling is in the timing.
+
+        `but` are customers whose workflows do not count. Only genjin's ids name the customer.
+        """
 
     @abstractmethod
     async def kept(self, since: float) -> int:
@@ -125,9 +132,10 @@ class OnTemporal(Contender):
     async def completed(self, since: float) -> int:
         return await self.count(since, "Completed")
 
-    async def last_completion(self, since: float) -> float:
+    async def last_completion(self, since: float, but: Container[str] = ()) -> float:
         runs = self.temporal.list_workflows(_search(since, "Completed"))
-        return max([run.close_time.timestamp() async for run in runs if run.close_time])
+        ends = [run.close_time async for run in runs if run.id.rpartition(":")[2] not in but]
+        return max(filter(None, ends)).timestamp()
 
     async def kept(self, since: float) -> int:
         return await self.count(since)
@@ -138,14 +146,46 @@ def _search(since: float, status: str | None) -> str:
     return f"{started} AND ExecutionStatus = '{status}'" if status else started
 
 
+class _SystemOf(System):
+    """Runs the worker and the bridge of any version."""
+
+    def __init__(self, program: Program, stack: Stack, folder: Path, port: int, settings: dict[str, Any]) -> None:
+        self.program = program
+        super().__init__(
+            stack, folder, workers=1, bridges=1, ports=[port], settings=settings, env={}, worker_arguments=()
+        )
+
+    def process(self, name: str, *arguments: str, **env: str) -> ChildProcess:
+        command, log = [*self.program.command, *arguments], self.folder / f"{name}.log"
+        return ChildProcess(name, command, log_file=log, env=self.env | env, cwd=self.folder)
+
+
 class Genjin(OnTemporal):
-    def __init__(self, stack: Stack, sink: Sink, port: int, system: System) -> None:
+    """It is changed only by its commands and routes, which the released commit has too."""
+
+    def __init__(self, stack: Stack, sink: Sink, port: int, system: _SystemOf) -> None:
         super().__init__(
             stack, sink, port, system.queue, {"worker": system.workers[0], "bridge/front": system.bridges[0]}
         )
         self.system, self.services = system, system.services
+        self.name = system.program.name
+        self.instances = self.services.get(Mongo).own("instances")
         self.authorization = system.headers()["Authorization"]
         self._watched["MongoDB"] = stack.mongo
+
+    async def command(self, *arguments: str) -> Finished:
+        done = await run_command([*self.system.program.command, *arguments], self.system.folder, self.system.env)
+        require(not done.status, f"genjin {' '.join(arguments)}: {done.printed[-500:]}{done.errors[-500:]}")
+        return done
+
+    async def post(self, path: str, **sent: Any) -> None:
+        url, headers = self.system.bridge_url + path, {"Authorization": self.authorization}
+        answer = await self.system.http.post(url, headers=headers, timeout=600, **sent)
+        require(answer.is_success, f"POST {path}: {answer.text[:500]}")
+
+    async def enroll(self, flow: str, employee_of: dict[str, str]) -> None:
+        rows = "".join(f"{employee},{customer}\n" for customer, employee in employee_of.items())
+        await self.post(f"/v1/flows/{flow}/enrolments", content=f"employeeId,customerId\n{rows}".encode())
 
     async def publish(self, flows: dict[str, tuple[str, Sequence[dict[str, Any]]]]) -> None:
         """Each flow's name, with its trigger and steps. All have a void, as real flows do, so the gate has work."""
@@ -154,10 +194,10 @@ class Genjin(OnTemporal):
             trigger = {"on": on, "instanceKey": "customerId", "reenter": "never"}
             numbered = [{"id": f"step{number}", **step} for number, step in enumerate(steps)]
             texts[f"{name}.yaml"] = json.dumps({"trigger": trigger, "void": [{"on": "deal.won"}], "steps": numbered})
-        await self.system.publish(texts)
+        await self.post("/v1/flows", json={"files": texts})
 
     async def kept(self, since: float) -> int:
-        return await self.services.get(Inbox).collection.count_documents({"stored": {"$gte": int(since * 1000)}})
+        return await self.services.get(Mongo).own("inbox").count_documents({"stored": {"$gte": int(since * 1000)}})
 
 
 def call_step(url: str, step: object) -> dict[str, Any]:
@@ -177,7 +217,7 @@ class Dbos(Contender):
     async def completed(self, since: float) -> int:
         return await self._value(f"SELECT count(*) {self._SINCE} AND status = 'SUCCESS'", since)
 
-    async def last_completion(self, since: float) -> float:
+    async def last_completion(self, since: float, but: Container[str] = ()) -> float:
         return await self._value(f"SELECT max(completed_at) {self._SINCE}", since) / 1000
 
     async def kept(self, since: float) -> int:
@@ -196,20 +236,28 @@ def _empty_temporal(stack: Stack) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def genjin(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
+async def running_genjin(
+    program: Program, stack: Stack, folder: Path, *, wecom_url: str | None = None
+) -> AsyncIterator[Genjin]:
+    """With the flows `welcome` and `lead`. Without `wecom_url`, the sink stands for WeCom."""
     port = stack.ports.take()
     with _empty_temporal(stack):
         async with serving() as sink:
-            settings = {"workspaces": {"default": {"wecom": app_settings(sink.url)}}}
-            async with running(stack, folder, ports=[port], settings=settings) as system:
+            settings = {"workspaces": {"default": {"wecom": app_settings(wecom_url or sink.url)}}}
+            system = _SystemOf(program, stack, folder, port, settings)
+            async with system.services, system.http:
                 contender = Genjin(stack, sink, port, system)
-                contender.watch(stack, await system.temporal())
-                welcome = {"action": "sendWelcome", "with": {"text": "你好"}}
-                calls = [call_step(sink.url, step) for step in range(3)]
-                await contender.publish({"welcome": ("friend.added", [welcome]), "lead": (LEAD, calls)})
-                async with contender.connected():
-                    yield contender
-                await system.services.get(Mongo).database.command("dropDatabase")
+                try:
+                    await system.add_namespace(system.name)
+                    await system.start(*system.workers, *system.bridges)
+                    contender.watch(stack, await system.temporal())
+                    calls = [call_step(sink.url, step) for step in range(3)]
+                    await contender.publish({"welcome": ("friend.added", [WELCOME]), "lead": (LEAD, calls)})
+                    async with contender.connected():
+                        yield contender
+                finally:
+                    contender.kill()
+                    await system.services.get(Mongo).database.command("dropDatabase")
 
 
 def _is_ready(process: ChildProcess) -> bool:
@@ -220,7 +268,7 @@ def _is_ready(process: ChildProcess) -> bool:
 def _baseline(setup: Setup, folder: Path, commands: dict[str, list[str]]) -> Iterator[dict[str, ChildProcess]]:
     env = os.environ | {SETUP_VARIABLE: json.dumps(asdict(setup))}
     processes = {
-        name: ChildProcess(name, [sys.executable, "-m", *command], log_file=folder / f"{n}.log", env=env, cwd=_ROOT)
+        name: ChildProcess(name, [sys.executable, "-m", *command], log_file=folder / f"{n}.log", env=env, cwd=ROOT)
         for n, (name, command) in enumerate(commands.items())
     }
     try:
@@ -281,8 +329,7 @@ async def dbos(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
             server.process.stop()
 
 
-CONTENDERS: dict[str, Callable[[Stack, Path], AbstractAsyncContextManager[Contender]]] = {
-    GENJIN: genjin,
+BASELINES: dict[str, Callable[[Stack, Path], AbstractAsyncContextManager[Contender]]] = {
     TEXTBOOK: textbook,
     DBOS: dbos,
 }

@@ -40,11 +40,16 @@ class Meter:
         return {name: (now - self._before[name]) * 1000 / max(events, 1) for name, now in self._seconds().items()}
 
 
+def own_ms(by_process: Mapping[str, float]) -> float:
+    """The total without this process, which stands for the world outside."""
+    return sum(ms for name, ms in by_process.items() if name != HARNESS)
+
+
 async def settle(pids: Mapping[str, int]) -> None:
     """Wait for the work that servers put off, such as Temporal's search index, to keep it out of the next timing."""
     for _ in range(round(_LONGEST_SETTLING_S / _QUIET_FOR_S)):
         meter = Meter(pids)
         await asyncio.sleep(_QUIET_FOR_S)
-        if sum(ms for name, ms in meter.ms_each(1).items() if name != HARNESS) < _QUIET_CORES * _QUIET_FOR_S * 1000:
+        if own_ms(meter.ms_each(1)) < _QUIET_CORES * _QUIET_FOR_S * 1000:
             return
     print(f"The processes were still busy after {_LONGEST_SETTLING_S} s with no load.", file=sys.stderr)

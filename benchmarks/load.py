@@ -36,8 +36,12 @@ def new_keys(count: int) -> list[str]:
     return [f"wm{next(_numbers):030}" for _ in range(count)]
 
 
-def event_request(kind: str, key: str, authorization: str) -> bytes:
-    body = json.dumps({"id": f"{kind}-{key}", "type": kind, "data": {"customerId": key}}).encode()
+def employee_of(key: str) -> str:
+    return f"advisor{key[-2:]}"
+
+
+def event_request(kind: str, key: str, authorization: str, **more: object) -> bytes:
+    body = json.dumps({"id": f"{kind}-{key}", "type": kind, "data": {"customerId": key, **more}}).encode()
     return _post("/v1/events", f"content-type: application/json\r\nauthorization: {authorization}", body)
 
 
@@ -45,7 +49,7 @@ def callback_request(key: str) -> bytes:
     """A new customer, whose welcome code is also `key`."""
     header = {"ToUserName": CORP_ID, "FromUserName": "sys", "CreateTime": int(time.time()), "MsgType": "event"}
     change = {"Event": "change_external_contact", "ChangeType": "add_external_contact"}
-    who = {"UserID": f"advisor{key[-2:]}", "ExternalUserID": key, "WelcomeCode": key}
+    who = {"UserID": employee_of(key), "ExternalUserID": key, "WelcomeCode": key}
     query, body = sealed(CORP_ID, header | change | who)
     return _post(f"/wecom/default?{urlencode(query)}", "content-type: text/xml", body)
 

@@ -14,10 +14,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.alone import IDLE, LARGE, LOADED, SMALL
-from benchmarks.compared import MIXED_ADDS, Sample
-from benchmarks.contenders import DBOS, GENJIN, TEXTBOOK
-from benchmarks.cpu import PROCESSES
+from benchmarks.alone import LARGE, SMALL
+from benchmarks.campaign import TAPPED_AFTER_S
+from benchmarks.compared import ADDS, Sample
+from benchmarks.contenders import DBOS, TEXTBOOK
+from benchmarks.cpu import HARNESS, PROCESSES, own_ms
+from benchmarks.crowded import WAKING
+from benchmarks.programs import GENJIN, RELEASED, RELEASED_COMMIT
 
 Results = dict[tuple[str, str], list[Sample]]
 """By row, and by contender or condition."""
@@ -33,9 +36,10 @@ UNITS = {
     "beside": "runs a second",
     "voids": "voids a second",
     "memory": "MB",
+    "campaign": "CPU ms a message",
+    **dict.fromkeys(("cancel", "backtest", "day"), "s"),
 }
-MOST_MEGABYTES = 400
-MOST_GROWTH = 1.2
+_SERVERS = [name for name in PROCESSES if name != HARNESS]
 
 
 def median(samples: Sequence[Sample]) -> float:
@@ -48,11 +52,11 @@ def percentile(share: float, samples: Sequence[Sample]) -> float:
     return ordered[math.ceil(share * len(ordered)) - 1]
 
 
-P50, P99 = partial(percentile, 0.5), partial(percentile, 0.99)
+P50, SLOWEST = partial(percentile, 0.5), partial(percentile, 1)
 
 
 def total_cpu(samples: Sequence[Sample]) -> float:
-    return statistics.median(sum(sample.cpu_ms.values()) for sample in samples)
+    return statistics.median(own_ms(sample.cpu_ms) for sample in samples)
 
 
 def _number(value: float | None) -> str:
@@ -71,25 +75,33 @@ def _times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
 
 
-def _verdict(target: str, value: float | None, holds: Callable[[float], bool]) -> str:
-    return f"{target}: " + ("not judged" if value is None else "met" if holds(value) else "**missed**")
+def _judged(target: str, met: bool | None) -> str:
+    return target if met is None else f"{target}: {'met' if met else '**missed**'}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    if rows:
-        yield from (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+def _at_least(least: float, value: float | None, target: str = "") -> str:
+    return _judged(target or f"{least:g}x", None if value is None else value >= least)
+
+
+def _under(seconds: int, ms: float | None) -> str:
+    return _judged(f"Under {seconds} s", None if ms is None else ms < seconds * 1000)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A row with no figure in its second or third cell was not run, and is left out."""
+    if measured := [cells for cells in rows if any(cells[1:3])]:
+        yield from (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *measured))
         yield ""
 
 
 def line(row: str, who: str, sample: Sample) -> str:
     """One result, as it comes."""
+    figures = [f"{_number(sample.value)} {UNITS[row]}"] if row in UNITS else []
     if sample.latencies_ms:
-        figure = f"median {_number(P50([sample]))} ms, p99 {_number(P99([sample]))} ms"
-    else:
-        figure = f"{_number(sample.value)} {UNITS[row]}"
+        figures.append(f"median {_number(P50([sample]))} ms, slowest {_number(SLOWEST([sample]))} ms")
     cpu = ", ".join(f"{name} {_number(sample.cpu_ms[name])}" for name in PROCESSES if name in sample.cpu_ms)
-    parts = (f"{row:9} {who:8} {figure} ({sample.events:,} events)", cpu and f"CPU ms each: {cpu}", sample.note)
-    return "; ".join(filter(None, parts))
+    result = f"{row:9} {who:8} {', '.join(figures)} ({sample.events:,} events)"
+    return "; ".join(filter(None, (result, cpu and f"CPU ms each: {cpu}", sample.note)))
 
 
 @dataclass(frozen=True)
@@ -97,83 +109,100 @@ class Report:
     results: Results
 
     def markdown(self, how: str) -> str:
-        compared = ("Work", "genjin", "Textbook", "DBOS", "genjin ÷ textbook", "genjin ÷ DBOS", "Must reach", "Aim")
-        alone = ("genjin alone", "Idle or small", "Loaded or large", "Ratio", "Must reach", "Aim")
-        notes = [f"- {row}, {who}: {all[-1].note}." for (row, who), all in self.results.items() if all[-1].note]
+        released = ("Work", "Now", RELEASED_COMMIT, "Gain", "Must reach", "Aim")
+        baselines = ("Work", "genjin", "Textbook Temporal", "DBOS", "genjin ÷ textbook", "genjin ÷ DBOS")
+        notes = [f"- `{row}`, {who}: {all[-1].note}." for (row, who), all in self.results.items() if all[-1].note]
         lines = [
-            f"{_hardware()} {how}",
+            f"{hardware()} {how}",
             "",
-            *_table(compared, [cells for cells in self._compared() if any(cells[1:4])]),
-            *_table(alone, [cells for cells in self._alone() if any(cells[1:3])]),
-            *_table(("CPU ms an event", "", *PROCESSES, "Total"), list(self._cpu())),
+            *table(released, list(self._against_released())),
+            *table(baselines, list(self._against_baselines())),
+            *self._day(),
+            *table(("genjin alone", "Small", "Ten times as large"), list(self._alone())),
+            *table(("CPU ms an event", "Total", *_SERVERS), list(self._cpu())),
             *notes,
         ]
         return "\n".join(lines)
 
-    def _of(self, row: str, who: str, figure: Figure) -> float | None:
+    def _of(self, row: str, who: str, figure: Figure = median) -> float | None:
         return figure(self.results[row, who]) if (row, who) in self.results else None
 
-    def _against(self, title: str, row: str, figure: Figure = median) -> tuple[list[str], float | None, float | None]:
-        ours, textbook, dbos = (self._of(row, who, figure) for who in (GENJIN, TEXTBOOK, DBOS))
-        ratios = _ratio(ours, textbook), _ratio(ours, dbos)
-        return [title, *map(_number, (ours, textbook, dbos)), *map(_times, ratios)], *ratios
+    def _events(self, row: str) -> str:
+        return next((f"{samples[0].events:,}" for (name, _), samples in self.results.items() if name == row), "")
 
-    def _compared(self) -> Iterator[list[str]]:
-        def at_least(times: int, ratio: float | None) -> str:
-            return _verdict(f"{times}x textbook", ratio, lambda value: value >= times)
+    def _both(self, title: str, row: str, figure: Figure = median) -> tuple[list[str], float | None]:
+        """The gain is how many times as fast, or as cheap, it is now."""
+        now, then = self._of(row, GENJIN, figure), self._of(row, RELEASED, figure)
+        is_rate = figure is median and UNITS[row].endswith("a second")
+        gain = _ratio(now, then) if is_rate else _ratio(then, now)
+        return [title, _number(now), _number(then), _times(gain)], gain
 
-        cells, ratio, _ = self._against("CRM jobs a second: queue, one HTTP call, result message", "jobs")
-        yield [*cells, at_least(2, ratio), at_least(3, ratio)]
-        cells, _, _ = self._against(f"The same, while {MIXED_ADDS} customers a second are added", "mixed")
-        yield [*cells, "", ""]
-        cells, ratio, to_dbos = self._against("Flow runs a second: event, three HTTP actions", "flows")
-        yield [*cells, at_least(2, ratio), _verdict("ahead of DBOS", to_dbos, lambda value: value > 1)]
-        added = next((samples[0].events for (row, _), samples in self.results.items() if row == "burst"), 0)
-        cells, ratio, _ = self._against(f"Customers welcomed within 20 s when {added:,} are added at once", "burst")
-        yield [*cells, at_least(2, ratio), _verdict("all", self._of("burst", GENJIN, median), lambda n: n == added)]
-        cells, ratio, _ = self._against("Callbacks answered a second, each journaled first", "callbacks")
-        yield [*cells, at_least(10, ratio), at_least(30, ratio)]
-        for name, figure in (("median", P50), ("p99", P99)):
-            cells, ratio, _ = self._against(f"Event to first call at 10 events a second, {name} ms", "latency", figure)
-            below = _verdict("below textbook", ratio, lambda value: value < 1)
-            yield [*cells, below, _verdict("half of it", ratio, lambda value: value <= 0.5)]
+    def _share(self, who: str) -> float | None:
+        """Each round's rate beside the adds is held against the same processes' rate alone."""
+        pairs = zip(self.results.get(("mixed", who), ()), self.results.get(("jobs", who), ()), strict=False)
+        shares = [mixed.value / alone.value for mixed, alone in pairs]
+        return statistics.median(shares) if shares else None
 
-    def _pair(self, title: str, row: str, names: tuple[str, str], figure: Figure) -> tuple[list[str], float | None]:
-        before, after = (self._of(row, name, figure) for name in names)
-        ratio = _ratio(after, before)
-        valid = all(sample.valid for sample in self.results.get((row, names[1]), ()))
-        return [title, _number(before), _number(after), _times(ratio)], ratio if valid else None
+    def _against_released(self) -> Iterator[list[str]]:
+        share, before = self._share(GENJIN), self._share(RELEASED)
+        yield [
+            f"Jobs a second while {ADDS} customers a second are added, as a share of the rate alone",
+            *("" if each is None else f"{each:.0%}" for each in (share, before)),
+            _times(_ratio(share, before)),
+            *(_at_least(least, share, f"{least:.0%}") for least in (0.8, 0.95)),
+        ]
+        for title, row, seconds in (
+            ("The slowest welcome meanwhile, ms", "mixed", 1),
+            ("The slowest welcome behind a backlog, ms", "backlog", 1),
+            (f"A new customer's slowest second step while {WAKING:,} instances wake at once, ms", "wake", 2),
+        ):
+            yield [*self._both(title, row, SLOWEST)[0], _under(seconds, self._of(row, GENJIN, SLOWEST)), ""]
+        for title, row, least, aim in (
+            (f"CPU ms of all processes for one campaign message, tapped after {TAPPED_AFTER_S} s", "campaign", 3, 6),
+            ("Three-call flows a second", "flows", 1.3, 2),
+            (f"`backtest` of {self._events('backtest')} customers, s", "backtest", 3, 10),
+            (f"`cancel` of {self._events('cancel')} by filter, until the gate refuses them all, s", "cancel", 5, None),
+        ):
+            cells, gain = self._both(title, row)
+            yield [*cells, _at_least(least, gain), _at_least(aim, gain) if aim else ""]
+        lead = _ratio(self._of("jobs", GENJIN), self._of("jobs", TEXTBOOK))
+        cells, _ = self._both("CRM jobs a second", "jobs")
+        yield [*cells, *(_at_least(times, lead, f"{times:g}x the textbook") for times in (2.5, 4))]
+
+    def _against_baselines(self) -> Iterator[list[str]]:
+        for title, row, figure in (
+            ("CRM jobs a second: queue, one HTTP call, result message", "jobs", median),
+            ("Three-call flows a second", "flows", median),
+            ("Event to first call at 10 events a second, median ms", "latency", P50),
+            ("The same, slowest ms", "latency", SLOWEST),
+            (f"Customers welcomed within 20 s, of {self._events('burst')} added at once", "burst", median),
+            ("Callbacks answered a second, each journaled first", "callbacks", median),
+        ):
+            ours, *theirs = (self._of(row, who, figure) for who in (GENJIN, TEXTBOOK, DBOS))
+            yield [title, *map(_number, (ours, *theirs)), *(_times(_ratio(ours, each)) for each in theirs)]
+
+    def _day(self) -> Iterator[str]:
+        for sample in self.results.get(("day", GENJIN), ()):
+            rows = [[name, _number(value)] for name, value in sample.figures.items()]
+            yield from table(("A whole day", f"{sample.events:,} customers"), rows)
 
     def _alone(self) -> Iterator[list[str]]:
-        def within(times: float, ratio: float | None) -> str:
-            return _verdict(f"within {times:g}x", ratio, lambda value: value <= times)
-
-        behind = "behind queued jobs, a bulk enrolment and a hanging host"
-        cells, _ = self._pair(f"Welcome median ms {behind}", "isolation", (IDLE, LOADED), P50)
-        yield [*cells, "", ""]
-        cells, ratio = self._pair(f"Welcome p99 ms {behind}", "isolation", (IDLE, LOADED), P99)
-        yield [*cells, within(3, ratio), within(1.5, ratio)]
-        cells, ratio = self._pair("Worker MB with ten times the sleeping instances", "memory", (SMALL, LARGE), median)
-        under = _verdict(
-            f"under {MOST_MEGABYTES} MB", self._of("memory", LARGE, median), lambda mb: mb < MOST_MEGABYTES
-        )
-        yield [*cells, f"{within(MOST_GROWTH, ratio)}; {under}", ""]
-        for row, what in (
-            ("growth", "a flow run with ten times the ended instances, events and flows"),
-            ("beside", "a flow run with ten times the sleeping instances"),
-            ("voids", "to void one of ten times the sleeping instances"),
+        for title, row, figure in (
+            ("Worker MB, by the number of sleeping instances", "memory", median),
+            ("CPU ms a flow run, beside as many sleeping instances", "beside", total_cpu),
+            ("CPU ms to void one of them", "voids", total_cpu),
+            ("CPU ms a flow run, by the number of ended instances, events and flows", "growth", total_cpu),
         ):
-            cells, ratio = self._pair(f"CPU ms {what}", row, (SMALL, LARGE), total_cpu)
-            yield [*cells, within(MOST_GROWTH, ratio), ""]
+            yield [title, *(_number(self._of(row, size, figure)) for size in (SMALL, LARGE))]
 
     def _cpu(self) -> Iterator[list[str]]:
         for (row, who), samples in sorted(self.results.items(), key=lambda item: item[0][0]):
-            if metered := [sample for sample in samples if sample.cpu_ms]:
+            if row != "latency" and (metered := [sample for sample in samples if sample.cpu_ms]):
                 each = {name: statistics.median(s.cpu_ms[name] for s in metered) for name in metered[0].cpu_ms}
-                yield [row, who, *(_number(each.get(name)) for name in PROCESSES), _number(total_cpu(metered))]
+                yield [f"`{row}`, {who}", _number(total_cpu(metered)), *(_number(each.get(name)) for name in _SERVERS)]
 
 
-def _hardware() -> str:
+def hardware() -> str:
     processor, libraries = platform.processor() or platform.machine(), []
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]

@@ -1,4 +1,4 @@
-"""The far side of every call: a webhook target, a host that never answers, and WeCom's welcome API.
+"""The far side of every call: a webhook target, a host that never answers, and what WeCom does for a new customer.
 
 It shares the processor with what it measures, so it is a bare protocol and not the WeCom sandbox.
 """
@@ -10,16 +10,18 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import cast
+from urllib.parse import parse_qsl, urlsplit
 
 import httptools
 
+from benchmarks.load import employee_of
 from cli.stack.ports import LOOPBACK
 
 CODE_LASTS_S = 20
 
 _TOKEN = "benchmark-token"
 _ANSWER = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
-_BAD_TOKEN, _BAD_CODE, _CODE_USED = 40014, 41050, 41051
+_NO_SUCH_CALL, _BAD_CODE, _CODE_USED = 48002, 41050, 41051
 
 
 class Sink:
@@ -44,7 +46,16 @@ class Sink:
             return json.dumps({"errcode": 0, "access_token": _TOKEN, "expires_in": 7200}).encode()
         if target == f"/cgi-bin/externalcontact/send_welcome_msg?access_token={_TOKEN}":
             return b'{"errcode":%d}' % self._welcome(json.loads(body)["welcome_code"])
-        return b'{"errcode":%d}' % _BAD_TOKEN
+        address = urlsplit(target)
+        given = dict(parse_qsl(address.query)) | json.loads(body or b"{}")
+        if address.path == "/cgi-bin/externalcontact/get":
+            key = given["external_userid"]
+            followers = [{"userid": employee_of(key), "createtime": int(self._issued.get(key, 1)), "tags": []}]
+            profile = {"external_userid": key, "name": "张三", "type": 1}
+            return json.dumps({"errcode": 0, "external_contact": profile, "follow_user": followers}).encode()
+        if address.path == "/cgi-bin/user/get":
+            return json.dumps({"errcode": 0, "userid": given["userid"], "name": "李四"}).encode()
+        return b'{"errcode":%d}' % _NO_SUCH_CALL
 
     def hang(self, target: str, body: bytes) -> None:
         self.hung += 1

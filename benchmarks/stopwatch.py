@@ -1,6 +1,5 @@
 """Times commands and routes as their users meet them, at several sizes, and prints one table."""
 
-import compileall
 import statistics
 import subprocess
 import time
@@ -9,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.load import require
+from benchmarks.programs import PRESENT
 from cli.output import print_table
 from tests.support.system import GENJIN
-
-_PACKAGES = ("genjin", "adapters", "activities", "workflows", "engine", "bridge", "workers", "cli")
 
 
 class Stopwatch:
@@ -21,9 +19,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.size = ""
         self.ms: defaultdict[str, dict[tuple[str, str], float]] = defaultdict(dict)
-        # Installing a release does this, and a checkout may be set never to.
-        for package in _PACKAGES:
-            compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+        PRESENT.compile()
 
     def offline(self, folder: Path, line: str, *, expected: str = "", times: int = 3) -> None:
         taken = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import aio_pika
-import httpx
+import aiohttp
 
 from cli.sandbox.company import CORP_ID, SECRET
 
@@ -32,7 +32,10 @@ class Setup:
 class Calls:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._http = httpx.AsyncClient(timeout=30, trust_env=False)
+        # No limit on connections, so that no call waits for the pool.
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=30), raise_for_status=True
+        )
         self._token, self._token_ends = "", 0.0
         self._fetching_token = asyncio.Lock()
 
@@ -41,7 +44,8 @@ class Calls:
         self._channel = await connection.channel(publisher_confirms=True)
 
     async def request(self, url: str) -> Any:
-        return (await self._http.get(url)).raise_for_status().json()
+        async with self._http.get(url) as answer:
+            return await answer.json()
 
     async def report(self, handler: dict[str, Any], result: Any) -> None:
         body = {"type": handler["event"], "data": handler["data"] | {"isError": False, "result": result}}
@@ -49,12 +53,12 @@ class Calls:
         await self._channel.default_exchange.publish(message, handler["queue"])
 
     async def welcome(self, code: str) -> bool:
-        answer = await self._http.post(
+        async with self._http.post(
             f"{self._setup.sink_url}/cgi-bin/externalcontact/send_welcome_msg",
             params={"access_token": await self._access_token()},
             json={"welcome_code": code, "text": {"content": "你好"}},
-        )
-        return bool(answer.raise_for_status().json()["errcode"] == 0)
+        ) as answer:
+            return bool((await answer.json())["errcode"] == 0)
 
     async def _access_token(self) -> str:
         async with self._fetching_token:

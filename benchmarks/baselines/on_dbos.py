@@ -1,4 +1,4 @@
-"""DBOS with default settings: a workflow per event and a step per call. It is a library, so this is one process."""
+"""DBOS: a workflow per event and a step per call. It is a library, so this is one process."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Temporal as its tutorials use it, with default settings, in two processes: `front` and `worker`."""
+"""Temporal as its tutorials use it, with a worker set up for speed, in two processes: `front` and `worker`."""
 
 import sys
 from contextlib import suppress
@@ -9,13 +9,14 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from benchmarks.baselines.calls import Calls, Setup
 from benchmarks.baselines.front import READY, serve_front
 from benchmarks.baselines.textbook_workflows import Flow, Job, Welcome
 
 _TASK_QUEUE = "textbook"
+_SLOTS, _POLLERS = 200, 16
 
 
 async def front(setup: Setup) -> None:
@@ -46,7 +47,19 @@ async def worker(setup: Setup) -> None:
         return await calls.welcome(code)
 
     client = await Client.connect(setup.store)
-    work = Worker(client, task_queue=_TASK_QUEUE, workflows=[Job, Flow, Welcome], activities=[request, report, welcome])
+    work = Worker(
+        client,
+        task_queue=_TASK_QUEUE,
+        workflows=[Job, Flow, Welcome],
+        activities=[request, report, welcome],
+        # Like genjin's worker, it has no sandbox and runs workflow code on the event loop.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        debug_mode=True,
+        max_concurrent_workflow_tasks=_SLOTS,
+        max_concurrent_activities=_SLOTS,
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(_POLLERS),
+        activity_task_poller_behavior=PollerBehaviorSimpleMaximum(_POLLERS),
+    )
     print(READY, flush=True)
     await work.run()
 

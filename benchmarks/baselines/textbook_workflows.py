@@ -1,4 +1,4 @@
-"""A workflow per event, and an ordinary activity per call. The sandbox imports this file again for each run."""
+"""A workflow per event, and an ordinary activity per call."""
 
 from datetime import timedelta
 from typing import Any
