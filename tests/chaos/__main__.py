@@ -11,6 +11,7 @@ import warnings
 from dataclasses import asdict
 from pathlib import Path
 
+import stamina
 import uvloop
 
 from cli.stack.servers import Stack
@@ -26,8 +27,8 @@ def report(name, verdict, failures, seconds):
         f"       {verdict.events} events, {verdict.faults} faults, {verdict.messages} messages, {verdict.calls} calls;"
         f" {verdict.unknown} unknown, {verdict.in_flight} in flight at a void, {verdict.late_welcomes} late welcomes"
     )
-    for failure in failures[:_MOST_SHOWN]:
-        print(f"       {failure}")
+    for line in (*verdict.figures, *failures[:_MOST_SHOWN]):
+        print(f"       {line}")
     sys.stdout.flush()
 
 
@@ -52,16 +53,18 @@ async def play_all(stack, folder, options):
 
 
 def main():
+    usual = [name for name, scenario in SCENARIOS.items() if not scenario.by_name_only]
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS, metavar="NAME", help="%(choices)s")
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=usual, metavar="NAME", help="%(choices)s")
     parser.add_argument("--skip", nargs="+", choices=SCENARIOS, default=(), metavar="NAME")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--at-once", type=int, default=3, help="how many scenarios may share the servers")
+    parser.add_argument("--at-once", type=int, default=5, help="how many scenarios may share the servers")
     for name, size in asdict(Sizes()).items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=size, help="default: %(default)s")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="genjin-chaos-"))
     # The suite's own producer would report every try that it makes while RabbitMQ is down.
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)
+    stamina.instrumentation.set_on_retry_hooks([])
     warnings.filterwarnings("ignore", "coroutine 'Connection.close' was never awaited")
     print(f"Seed {options.seed}. Logs are in {folder}, and are kept if a scenario fails.", flush=True)
     with Stack(folder / "stack", usual_ports=False) as stack:

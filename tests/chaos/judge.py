@@ -24,6 +24,7 @@ _MESSAGES = ("sendText", "sendWelcome")
 @dataclass
 class Verdict:
     violations: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
+    figures: list[str] = field(default_factory=list)
     events: int = 0
     faults: int = 0
     messages: int = 0
@@ -51,8 +52,20 @@ class Send:
     is_message: bool = True
 
 
+def _sends_by_task(world):
+    """A task that replaces one which was cancelled unsent is the same send. Any other second task is a repeat."""
+    latest = {}
+    for task in world.sandbox.tasks():
+        for to in task["holders"]:
+            earlier, identity = latest.get((to, task["text"]), ({}, None))
+            was_stopped = earlier.get("status") == "cancelled" or earlier.get("msgid") in world.tapped_unseen
+            identity = identity if was_stopped and earlier["cancelledAt"] <= task["at"] else task["msgid"]
+            latest[to, task["text"]] = task, identity
+            yield Send(to, task["text"], task["at"], identity)
+
+
 def sends(world):
-    tasks = [Send(to, t["text"], t["at"], t["msgid"]) for t in world.sandbox.tasks() for to in t["holders"]]
+    tasks = list(_sends_by_task(world))
     received = enumerate(world.sandbox.received())
     welcomes = [Send(m["to"], "welcome", m["at"], str(n)) for n, m in received if m["via"] == "welcome"]
     calls = [
@@ -72,6 +85,7 @@ async def unfinished(world):
     for name, query, shown in (
         ("instances", {"open": True}, ("id", "status", "step", "queue")),
         ("inbox", {"queue": {"$exists": True}}, ("type", "customer", "tries")),
+        ("tasks", {"queue": {"$exists": True}}, ("state", "msgid", "tries")),
         ("ledger", {"$or": [{"leaseUntil": {"$gt": 0}}, {"withdrawAt": {"$gt": 0}}]}, ("step", "state")),
     ):
         left += [f"{name} {found}" async for found in records(world, name).find(query, dict.fromkeys(shown, True))]
@@ -93,11 +107,10 @@ async def _reported(world):
 
 async def settle(world):
     """Wait for as long as the backlog shrinks, and return what is left of it."""
-    # An unsent task is read back at gaps as long as it is old.
-    fewest, deadline, patience = float("inf"), 0, PATIENCE_S + time.monotonic() - world.began
+    fewest, deadline = float("inf"), 0
     while left := await unfinished(world):
         if len(left) < fewest:
-            fewest, deadline = len(left), time.monotonic() + patience
+            fewest, deadline = len(left), time.monotonic() + PATIENCE_S
         elif time.monotonic() > deadline:
             break
         await asyncio.sleep(0.5 if len(left) < 100 else 2)
@@ -105,7 +118,7 @@ async def settle(world):
 
 
 async def judge(world, *, patiently=True):
-    verdict = Verdict()
+    verdict = Verdict(figures=world.figures)
     if patiently:
         verdict.violations["stranded"] = await settle(world)
     verdict.events, verdict.faults = world.events, world.faults
@@ -130,6 +143,7 @@ async def judge(world, *, patiently=True):
     verdict.violations["not withdrawn"] = [
         f"{task['text']} to {list(task['holders'])}" for task in world.sandbox.tasks() if task["status"] == "waiting"
     ]
+    await _judge_statuses(world, verdict)
     await _judge_chains(world, received, verdict)
     async for letter in records(world, "dead_letters").find({"reason": {"$not": {"$regex": "over the limit"}}}):
         verdict.add("wrong", f"a dead letter: {letter['reason']}")
@@ -175,6 +189,25 @@ def _judge_instance(instance, expected, row, received, in_doubt, verdict):
     for step in expected.never:
         if (expected.customer, step) in received:
             verdict.add("wrong", f"{step} went to {expected.customer}")
+
+
+async def _judge_statuses(world, verdict):
+    """What genjin says of each message in a task must be what happened on the customer's phone."""
+    arrivals = [message for message in world.sandbox.received() if message["via"] == "task"]
+    arrived = Counter((message["to"], message["text"]) for message in arrivals)
+    unseen = {(message["to"], message["text"]) for message in arrivals if message["msgid"] in world.tapped_unseen}
+    verdict.violations["sent twice"] += [f"{step} reached {to}" for (to, step), times in arrived.items() if times > 1]
+    said = defaultdict(list)
+    async for message in records(world, "messages").find({"step": {"$ne": "welcome"}}):
+        said[message["customer"], message["step"]].append(message["status"])
+    for (to, step), statuses in said.items():
+        is_true = "unknown" in statuses or ("delivered" in statuses) == ((to, step) in arrived)
+        if "waiting" in statuses or not (is_true or (to, step) in unseen):
+            verdict.add("wrong", f"{step} to {to} is listed as {statuses}, and arrived {arrived[to, step]} times")
+    for expected in world.expected.values():
+        for step, status in expected.messages.items():
+            if (found := said.get((expected.customer, step))) != [status]:
+                verdict.add("lost", f"{step} to {expected.customer} is listed as {found}, not as {status}")
 
 
 async def _judge_chains(world, received, verdict):

@@ -11,7 +11,7 @@ from adapters.mongo.instances import Instances
 from tests.chaos.judge import records
 from tests.chaos.races import exclusive
 from tests.chaos.soak import under_load
-from tests.chaos.world import CRM_WORKSPACE, call, text, wait
+from tests.chaos.world import CREATE, CRM_WORKSPACE, call, text, wait
 
 CAP = {"message_cap": {"count": 3, "per": "7d"}}
 _CONTENDERS = 20
@@ -90,7 +90,7 @@ async def lost_claim(world, sizes):
 async def stopped_without_temporal(world, sizes):
     """SIGTERM ends a worker and a bridge although Temporal is away, and the send under way is still recorded."""
     await world.publish("offer", text("offer"), call("after"))
-    world.sandbox.inject("externalcontact/add_msg_template", delay=3)
+    world.sandbox.inject(CREATE, delay=3)
     world.tapping |= {"during", "before"}
     await world.start("offer", "before")
     await world.eventually(world.sandbox.tasks)

@@ -21,10 +21,11 @@ OVER_THE_CAP = "over the memory cap"
 def spring(point, subject):
     trap = TRAPS / f"{point}.{subject}"
     try:
-        sprung = trap.rename(f"{trap}.{os.getpid()}")
+        blow = signal.Signals[trap.read_text()]
+        trap.rename(f"{trap}.{os.getpid()}")
     except (OSError, ValueError):
         return
-    os.kill(os.getpid(), signal.Signals[sprung.read_text()])
+    os.kill(os.getpid(), blow)
 
 
 def skew_the_clock(seconds):
@@ -34,17 +35,21 @@ def skew_the_clock(seconds):
 
 
 def rig_worker():
-    from activities.effects import Effects
     from activities.gate import Gate
     from adapters.mongo.inbox import Inbox
+    from adapters.mongo.ledger import Ledger
 
-    async def nothing(*arguments, **named):
+    claim, take = Ledger.claim, Inbox.take
+
+    async def let_through(*arguments, **named):
         return None
 
-    if part := os.environ.get("CHAOS_WITHOUT"):
-        setattr(*{"gate": (Gate, "check"), "ledger": (Effects, "claim")}[part], nothing)
+    async def forget_and_claim(ledger, wanted, **named):
+        await ledger.collection.delete_one({"_id": wanted.effect.key})
+        return await claim(ledger, wanted, **named)
 
-    take = Inbox.take
+    if part := os.environ.get("CHAOS_WITHOUT"):
+        setattr(*{"gate": (Gate, "check", let_through), "ledger": (Ledger, "claim", forget_and_claim)}[part])
 
     async def take_unless_stopped(*arguments, **named):
         return [] if (TRAPS / NO_ROUTING).exists() else await take(*arguments, **named)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from tests.chaos import disasters, limits, outages, races, senders, soak, welcomes
+from tests.chaos import batches, crowd, disasters, limits, outages, races, senders, soak, welcomes
 from tests.chaos.judge import judge
 from tests.chaos.world import PATIENCE_S, new_world
 from tests.support import servers
@@ -22,6 +22,7 @@ class Sizes:
     waiting: int = 2_000
     flood: int = 20_000
     fan_out: int = 250
+    crowd: int = 8_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Scenario:
     play: Callable
     alone: bool = False
     """It kills a server, or needs the whole machine."""
+    by_name_only: bool = False
+    """It is too long for every run."""
     workspace: dict | None = None
     servers: Callable = lambda stack, folder: nullcontext(stack)
     """Gives the servers to play on, if they are not the shared ones."""
@@ -39,7 +42,14 @@ class Scenario:
     """A control: with a part of the engine switched off, the suite must report this kind of violation."""
 
 
+# Those that mostly wait come first, so that the others fill the time.
 SCENARIOS = {
+    "batch-killed-replacing": Scenario(batches.killed_replacing),
+    "batch-killed-then-voided": Scenario(partial(batches.killed_making, with_void=True)),
+    "batch-killed-making": Scenario(partial(batches.killed_making, with_void=False)),
+    "batch-frozen": Scenario(batches.frozen_workers),
+    "batch-lost-answers": Scenario(batches.lost_answers),
+    "batch-taps": Scenario(batches.taps_around_the_last_read),
     "frozen-sender": Scenario(senders.frozen_sender),
     "temporal-tools": Scenario(races.temporal_tools),
     "killed-then-voided": Scenario(senders.killed_then_voided),
@@ -54,9 +64,12 @@ SCENARIOS = {
     "lost-claim": Scenario(outages.lost_claim),
     "gate-off": Scenario(senders.unrouted_void, without="gate", must_find="sent after a void"),
     "ledger-off": Scenario(senders.killed_after_sending, without="ledger", must_find="sent twice"),
+    "failover": Scenario(disasters.failover, servers=partial(servers.replica_set, named=True)),
+    "temporal-lost": Scenario(disasters.temporal_lost, servers=servers.own_temporal),
     "fan-out-and-chain": Scenario(races.fan_out_and_chain),
     "flood": Scenario(races.flood),
     "limits": Scenario(limits.at_the_limits),
+    "failover-unnamed": Scenario(disasters.failover, servers=partial(servers.replica_set, named=False)),
     "rolling-restart": Scenario(outages.rolling_restart),
     "silent-connections": Scenario(disasters.silent_connections, servers=servers.mongo_behind_a_proxy),
     "skewed-clocks": Scenario(disasters.skewed_clocks, skews=disasters.SKEWS),
@@ -67,10 +80,9 @@ SCENARIOS = {
     "contenders": Scenario(outages.contenders, alone=True, workspace=outages.CAP),
     "stopped-without-temporal": Scenario(outages.stopped_without_temporal, alone=True),
     "servers-killed": Scenario(outages.servers_killed, alone=True),
-    "failover": Scenario(disasters.failover, alone=True, servers=partial(servers.replica_set, named=True)),
-    "failover-unnamed": Scenario(disasters.failover, alone=True, servers=partial(servers.replica_set, named=False)),
-    "temporal-lost": Scenario(disasters.temporal_lost, alone=True, servers=servers.own_temporal),
+    "batch-alone": Scenario(crowd.one_at_a_time, alone=True),
     "soak": Scenario(soak.soak, alone=True),
+    "batch-crowd": Scenario(crowd.due_at_one_instant, alone=True, by_name_only=True),
 }
 
 

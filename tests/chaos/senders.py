@@ -1,15 +1,12 @@
 """Faults around one send: the gate and the ledger."""
 
 import asyncio
-import os
-import signal
 
-from adapters.clock import now_ms
 from adapters.mongo.filters import InstanceFilter
 from cli.sandbox.customer_messages import create_task
 from engine.operations import instances as operations
 from engine.reports.instances import list_instances
-from tests.chaos.world import call, text, wait
+from tests.chaos.world import PATIENCE_S, call, subject_of, text, wait
 
 
 async def listed_as_unknown(world):
@@ -47,29 +44,41 @@ async def unrouted_void(world, sizes):
 
 
 async def killed_then_voided(world, sizes):
-    """A worker is killed after the claim, the check, the send or the record, and a void follows."""
+    """A worker is killed at each write from the claim to the record, and a void follows."""
     await world.publish("offer", text("offer"), wait(), text("more"))
-    for point in ("claimed", "checked", "sent", "recorded"):
-        world.arm(point, point)
-        await world.start("offer", point)
-        killed = await world.sprung(point, point)
-        await world.void(point)
-        world.expect("offer", point, "voided", sends=("offer",), never=("more",))
-        await world.revive(killed)
+    # The last comes first, so that no customer's recovery runs into the next one's trap.
+    after_the_call = ("recorded", "sent", "task.accepted", "task.made", "task.answered")
+    for point in (*after_the_call, "task.calling", "checked", "claimed"):
+        name = point.removeprefix("task.")
+        world.arm(point, subject := subject_of(point, name))
+        await world.start("offer", name)
+        async with world.crashed(point, subject):
+            await world.void(name)
+        if point in after_the_call:
+            world.expect("offer", name, "voided", sends=("offer",), never=("more",), messages={"offer": "withdrawn"})
+        else:
+            world.expect("offer", name, "voided", never=("offer", "more"))
 
 
 async def killed_after_sending(world, sizes):
     """Reading back finds the customer's own task, never a neighbour's, and the flow goes on."""
     await world.publish("offer", text("offer"), call("after"))
     await world.publish("hook", call("first"), text("offer"))
-    world.tapping |= {"found", "neighbour", "called"}
+    world.tapping |= {"recorded", "found", "resumed", "neighbour", "called"}
     world.trigger("offer", "neighbour")
     create_task(world.sandbox.company, {"external_userid": ["neighbour"], "text": {"content": "offer"}})
-    for flow, point, name in (("offer", "sent", "found"), ("offer", "checked", "unsent"), ("hook", "sent", "called")):
-        world.arm(point, name)
+    for flow, point, name in (
+        ("offer", "sent", "recorded"),
+        ("offer", "task.answered", "found"),
+        ("offer", "task.calling", "unsent"),
+        ("offer", "checked", "resumed"),
+        ("hook", "sent", "called"),
+    ):
+        world.arm(point, subject := subject_of(point, name))
         await world.start(flow, name)
-        await world.revive(await world.sprung(point, name))
-    world.expect("offer", "found", "completed", sends=("offer", "after"))
+        await world.revive(await world.sprung(point, subject))
+    for name in ("recorded", "found", "resumed"):
+        world.expect("offer", name, "completed", sends=("offer", "after"), messages={"offer": "delivered"})
     world.expect("offer", "unsent", "failed", sends=("offer",), never=("offer", "after"))
     world.expect("hook", "called", "completed", sends=("first", "offer"))
     await world.until("offer", "found", status="completed")
@@ -97,24 +106,22 @@ async def killed_in_a_branch(world, sizes):
 
 
 async def frozen_sender(world, sizes):
-    """A sender sleeps through its timeout, and wakes after another worker has given its send up as unknown."""
+    """A sender sleeps through its lease, and wakes after another worker has made its send or given it up."""
     await world.publish("offer", text("offer", onError="wait"), wait())
-    for point in ("claimed", "checked"):
-        world.arm(point, point, "SIGSTOP")
-        await world.start("offer", point)
-        frozen, began = await world.sprung(point, point), now_ms()
-        await world.until("offer", point, step="wait")
-        assert point in await listed_as_unknown(world)
-        await world.void(point, exact=point == "claimed")
-        await world.until("offer", point, status="voided")
-        os.kill(frozen, signal.SIGCONT)
-        world.stalls.append((began, now_ms()))
-        world.expect("offer", point, "voided", never=("offer",) if point == "claimed" else ())
-
-        async def result_replaces_unknown():
-            return not await listed_as_unknown(world)
-
-        await world.eventually(result_replaces_unknown)
+    for point in ("claimed", "checked", "task.calling", "task.answered"):
+        name, is_given_up = point.removeprefix("task."), point == "task.calling"
+        world.arm(point, subject := subject_of(point, name), "SIGSTOP")
+        await world.start("offer", name)
+        async with world.frozen(point, subject):
+            await world.until("offer", name, step="wait")
+            assert (name in await listed_as_unknown(world)) == is_given_up
+            await world.void(name)
+            await world.until("offer", name, status="voided")
+        if is_given_up:
+            world.expect("offer", name, "voided", never=("offer",))
+        else:
+            world.expect("offer", name, "voided", sends=("offer",), messages={"offer": "withdrawn"})
+        await world.system.ended(world.instance("offer", name), timeout=PATIENCE_S)
 
 
 async def hanging_target(world, sizes):

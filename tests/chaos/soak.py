@@ -8,7 +8,7 @@ from contextlib import suppress
 from pymongo.errors import PyMongoError
 
 from tests.chaos.judge import records
-from tests.chaos.world import COUNTING, EMPLOYEE, call, text, wait
+from tests.chaos.world import COUNTING, CREATE, EMPLOYEE, call, text, wait
 
 _ROUND_S = 2.5
 _MOST_WAITING = 600
@@ -29,7 +29,6 @@ MIX = {
     "refuse at WeCom": 4,
     "expire the tokens": 4,
 }
-_CREATE_TASK = "externalcontact/add_msg_template"
 
 
 async def publish_journey(world):
@@ -72,7 +71,7 @@ def fault(world, kind, dice):
 
     async def spoil(**how):
         world.faults += 1
-        world.sandbox.inject(_CREATE_TASK, **how) if how else world.sandbox.expire_tokens()
+        world.sandbox.inject(CREATE, **how) if how else world.sandbox.expire_tokens()
 
     return {
         "kill a worker": (worker, lambda: world.kill(worker, seconds)),

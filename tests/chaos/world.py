@@ -7,16 +7,17 @@ import os
 import random
 import signal
 import sys
-import time
 import uuid
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
+from pymongo.errors import PyMongoError
 
 from adapters.amqp.publisher import Publisher
 from adapters.clock import now_ms
+from adapters.mongo.tasks import Tasks
 from cli.sandbox.app import Sandbox
 from cli.stack.process import ChildProcess
 from genjin.crm.messages import Outgoing
@@ -30,6 +31,8 @@ from tests.support.waiting import eventually
 EMPLOYEE = "li"
 CRM_WORKSPACE = "65f000000000000000000001"
 PATIENCE_S = 90
+CREATE, SEARCH = "externalcontact/add_msg_template", "externalcontact/get_groupmsg_list_v2"
+READ, CANCEL = "externalcontact/get_groupmsg_task", "externalcontact/cancel_groupmsg_send"
 _ROOT = Path(__file__).parents[2]
 
 
@@ -47,6 +50,11 @@ def wait(step="wait", **more):
     return {"id": step, "waitFor": [{"on": "chaos.next"}], "since": "start", "timeout": "1d", **more}
 
 
+def subject_of(point, customer):
+    """A task's checkpoints name no customer, since it may have many."""
+    return "anyone" if point.startswith("task.") else customer
+
+
 COUNTING = {"context": {"notes": 0}, "listen": [{"on": "chaos.note", "set": {"notes": "${{ ctx.notes + 1 }}"}}]}
 
 
@@ -57,6 +65,8 @@ class Expected:
     sends: tuple[str, ...] = ()
     never: tuple[str, ...] = ()
     ctx: dict = field(default_factory=dict)
+    messages: dict = field(default_factory=dict)
+    """By step, the status that its message must end with."""
 
 
 class InsistentSandbox(Sandbox):
@@ -78,9 +88,9 @@ class World:
     def __init__(self, system, sandbox, hook, seed):
         self.system, self.sandbox, self.hook, self.stack = system, sandbox, hook, system.stack
         self.random = random.Random(seed)
-        self.began = time.monotonic()
         self.events = self.faults = 0
         self.expected: dict[str, Expected] = {}
+        self.figures: list[str] = []
         self.chains: list[str] = []
         self.reported: set[str] = set()
         self.voided_at: dict[str, int] = {}
@@ -89,7 +99,9 @@ class World:
         self.stalls: list[tuple[int, int]] = []
         """When a worker was frozen or MongoDB was away, either of which can come between a check and its send."""
         self.tapping: set[str] = set()
-        """Customers whose tasks the employee sends. Every other task must be withdrawn."""
+        """The employee sends a task that is for these customers only. Every other task must be withdrawn."""
+        self.tapped_unseen: set[str] = set()
+        """Tasks that were sent between their last read and their cancel, which is the one stated limit of batches."""
         self.results_queue = f"results-{system.name}"
         self.traps = system.folder / TRAPS
         self.traps.mkdir()
@@ -116,9 +128,19 @@ class World:
     async def keep_tapping(self):
         while True:
             for task in self.sandbox.tasks():
-                if task["status"] == "waiting" and (customer := next(iter(task["holders"]))) in self.tapping:
-                    self.sandbox.tap(customer)
+                if task["status"] == "waiting" and self.tapping.issuperset(task["holders"]):
+                    self.sandbox.tap(task=task["msgid"])
             await asyncio.sleep(0.5)
+
+    async def keep_hurrying_reads(self):
+        """Reads grow rarer as a task ages. Rather than wait, this brings forward the planned read of a sent task."""
+        tasks = self.system.services.get(Tasks).collection
+        while True:
+            await asyncio.sleep(2)
+            sent, now = [task["msgid"] for task in self.sandbox.tasks() if task["status"] == "sent"], now_ms()
+            planned = {"queue": "bulk", "lease": None, "state": "open", "due": {"$gt": now}, "msgid": {"$in": sent}}
+            with suppress(PyMongoError):
+                await tasks.update_many(planned, {"$set": {"readAt": now, "due": now}})
 
     # Events. Each is offered until it is acknowledged, and never again.
 
@@ -189,7 +211,23 @@ class World:
         """The id of the process that ran into the trap."""
         [trap] = await self.eventually(lambda: list(self.traps.glob(f"{point}.{customer}.*")))
         self.faults += 1
+        trap.unlink()
         return int(trap.suffix[1:])
+
+    @asynccontextmanager
+    async def crashed(self, point, subject="anyone"):
+        """The block runs once a process has died at the armed trap. It is started again afterwards."""
+        killed = await self.sprung(point, subject)
+        yield
+        await self.revive(killed)
+
+    @asynccontextmanager
+    async def frozen(self, point, subject="anyone"):
+        """The block runs once a process has stopped at the armed trap. It goes on afterwards."""
+        stopped, began = await self.sprung(point, subject), now_ms()
+        yield
+        os.kill(stopped, signal.SIGCONT)
+        self.stalls.append((began, now_ms()))
 
     async def revive(self, pid):
         processes = (*self.system.workers, *self.system.bridges)
@@ -251,7 +289,7 @@ async def new_world(stack, folder, *, seed, workspace=None, without=None, skews=
     sandbox.limit(per_minute=0, per_hour=0)
     async with serve(sandbox) as url, target() as hook:
         # The suite's pace is far above a real company's allowance.
-        wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7}
+        wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7, "search_for": "5s"}
         default = {"wecom": wecom, "connections": {"hook": {"base_url": hook.url}}} | (workspace or {})
         env = {"PYTHONPATH": str(_ROOT), "CHAOS_WITHOUT": without or ""}
         settings = {"workspaces": {"default": default}}
@@ -267,10 +305,11 @@ async def new_world(stack, folder, *, seed, workspace=None, without=None, skews=
                 system.bridge_urls.append(f"http://127.0.0.1:{(port := free_port())}")
                 system.bridges.append(rigged(f"bridge{n}", "bridge", "--port", str(port)))
                 system.workers.append(rigged(f"worker{n}", "worker"))
-            employee = asyncio.create_task(world.keep_tapping())
+            loops = [asyncio.create_task(loop) for loop in (world.keep_tapping(), world.keep_hurrying_reads())]
             try:
                 await system.start(*system.workers, *system.bridges)
                 yield world
             finally:
-                employee.cancel()
+                for loop in loops:
+                    loop.cancel()
                 await sandbox.close()
