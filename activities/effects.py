@@ -11,7 +11,7 @@ from prometheus_client import Counter
 from pymongo.errors import PyMongoError
 
 from activities.action import Action, Call, RefusedAtTheGate
-from activities.gate import Gate
+from activities.gate import Gate, Refusal
 from activities.registry import action_named
 from adapters import tracing
 from adapters.background import report, until_it_works
@@ -29,7 +29,7 @@ from genjin.durations import SECOND, format_duration
 from genjin.errors import ActionError, UnknownOutcome
 from genjin.identity import ref_of
 from genjin.jsondata import JsonObject
-from genjin.machine.outcomes import Accepted, Failed, Held, NotYet, Outcome, Queued, Returned
+from genjin.machine.outcomes import Accepted, Failed, NotYet, Outcome, Queued, Returned
 from genjin.machine.payloads import InboxQuery, News
 from genjin.machine.state import Effect
 from genjin.machine.trace import brief
@@ -61,8 +61,8 @@ async def through_outages(operation: Callable[[], Awaitable[ResultT]]) -> Result
 class _LastCheck:
     """Asks the gate before an attempt, and again before any request that does not follow that closely."""
 
-    ask: Callable[[], Awaitable[News | Held | None]]
-    refusal: News | Held | Exception | None = None
+    ask: Callable[[], Awaitable[Refusal | None]]
+    refusal: Refusal | Exception | None = None
     good_until: int = 0
 
     async def run(self) -> None:
@@ -98,7 +98,7 @@ class Effects(Service):
         return await self.perform_unless(lambda: self._gate.check(effect, query, record), effect, record)
 
     async def perform_unless(
-        self, refusal: Callable[[], Awaitable[News | Held | None]], effect: Effect, record: Record
+        self, refusal: Callable[[], Awaitable[Refusal | None]], effect: Effect, record: Record
     ) -> tuple[Outcome | News, bool]:
         check = _LastCheck(refusal)
         call = self.call(effect.key, record, before_send=check.before_send, cause=effect.cause)

@@ -17,6 +17,7 @@ from activities.follow_up import FollowUp
 from activities.gate import Gate, RecordMissing
 from activities.saving import Saver
 from adapters.background import Tasks
+from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.instances import Instances
 from adapters.mongo.record import Record
 from adapters.sealing import SealError
@@ -43,6 +44,7 @@ class InstanceActivities(Service):
         self._effects = services.get(Effects)
         self._follow_up = services.get(FollowUp)
         self._saver = services.get(Saver)
+        self._customers = services.get(CustomerValues)
         self._tasks = Tasks()
         self._under_way: dict[tuple[str, str, int], asyncio.Task[Reply]] = {}
 
@@ -58,6 +60,9 @@ class InstanceActivities(Service):
         news, revision = await self._gate.news(query)
         if revision > query.revision and (saved := await self._saver.saved(query.ref)):
             return News(saved=saved, stop=news.stop)
+        if query.wanted:
+            # After the events, so that the copy has what they changed.
+            news = replace(news, copy=await self._customers.copy(query.wanted))
         return replace(news, outcomes=await self._follow_up.reported(query.reported)) if query.reported else news
 
     @activity.defn(name=payloads.SAVE)
@@ -100,10 +105,11 @@ class InstanceActivities(Service):
             ended = Reply(news=News(stop=(record.status, record.reason or "")))
             return ended if request.kind == "perform" else Reply(outcome=outcome_to_json(Unsettled()))
         try:
-            return await self._carry_out(request, record)
+            reply = await self._carry_out(request, record)
         except SealError as error:
             # Raised, it would be tried again for ever, with nothing in the trace and no void applied.
             return Reply(outcome=outcome_to_json(Failed("retryable", "sealed", str(error))))
+        return replace(reply, copy=await self._customers.copy(wanted)) if (wanted := request.query.wanted) else reply
 
     async def _carry_out(self, request: EffectRequest, record: Record) -> Reply:
         effect = request.effect

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from genjin.customers.copies import RecordCopy, WantedCopy
 from genjin.durations import format_duration, parse_duration
 from genjin.errors import ExpressionError
 from genjin.events import EMPLOYEE, Event, comparable, key_text
 from genjin.expressions import Scope, condition
+from genjin.expressions.reads import reads
 from genjin.identity import instance_id, percentile
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Definition, Flow
@@ -63,13 +65,28 @@ class Holder:
     priority: int
 
 
+def copy_to_screen(workspace: str, event: Event, definitions: Iterable[Definition]) -> WantedCopy | None:
+    """What the `when` of the flows that the event triggers reads of the records. None if none of them reads any."""
+    read: dict[str, frozenset[str]] = {}
+    for flow in (definition.flow for definition in definitions):
+        if flow.trigger and flow.trigger.when and is_triggered(flow, event):
+            read |= {root: names | read.get(root, frozenset()) for root, names in reads(flow.trigger).items()}
+    return WantedCopy.of(workspace, event, read)
+
+
 def screen(
-    workspace: str, event: Event, definitions: Iterable[Definition], *, zone: str, now: int
+    workspace: str,
+    event: Event,
+    definitions: Iterable[Definition],
+    *,
+    zone: str,
+    now: int,
+    copy: RecordCopy | None = None,
 ) -> list[Entrant | Refusal]:
     """One result for each flow that the event triggers, in the order in which they may start."""
     triggered = [definition for definition in definitions if is_triggered(definition.flow, event)]
     triggered.sort(key=lambda definition: (-_priority(definition), definition.flow.name))
-    return [_screen(workspace, event, definition, zone, now) for definition in triggered]
+    return [_screen(workspace, event, definition, zone, now, copy) for definition in triggered]
 
 
 def is_triggered(flow: Flow, event: Event) -> bool:
@@ -132,7 +149,9 @@ def _priority(definition: Definition) -> int:
     return definition.flow.exclusive.priority if definition.flow.exclusive else 0
 
 
-def _screen(workspace: str, event: Event, definition: Definition, zone: str, now: int) -> Entrant | Refusal:
+def _screen(
+    workspace: str, event: Event, definition: Definition, zone: str, now: int, copy: RecordCopy | None
+) -> Entrant | Refusal:
     flow, exclusive = definition.flow, definition.flow.exclusive
     assert flow.trigger
     needed = [*flow.trigger.instance_key, *([exclusive.by] if exclusive else [])]
@@ -143,6 +162,8 @@ def _screen(workspace: str, event: Event, definition: Definition, zone: str, now
         return Refusal(flow.name, "key", f"the event has no {' or '.join(missing)}, so a void rule could never match")
     if flow.trigger.when:
         scope = Scope(ctx={}, trigger=event.data, event=event.data, started_at=event.time, now=now, zone=zone)
+        if copy:
+            scope.customer, scope.employee = copy.customer, copy.employee
         try:
             passed, read = condition(flow.trigger.when, scope)
         except ExpressionError as error:

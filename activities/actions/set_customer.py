@@ -3,8 +3,7 @@
 from activities.action import Action, Call
 from adapters.mongo.customers import Customers
 from genjin.actions.customers import SET_CUSTOMER, SetCustomer
-from genjin.customers.edits import AliasTaken, Edit
-from genjin.errors import InvalidInput, PermanentError
+from genjin.customers.edits import Edit, refusals_as_step_errors
 from genjin.machine.outcomes import Accepted
 
 
@@ -15,13 +14,9 @@ class SetCustomerAction(Action[SetCustomer]):
         return True
 
     async def perform(self, arguments: SetCustomer, call: Call) -> Accepted:
-        try:
+        with refusals_as_step_errors(self.contract.name):
             edit = Edit.read(call.settings.alias_rules, arguments.aliases, arguments.attributes)
             await call.services.get(Customers).change(call.workspace, arguments.customer_id, edit.apply)
-        except AliasTaken as error:
-            raise PermanentError("alias_taken", str(error)) from None
-        except InvalidInput as error:
-            raise PermanentError("bad_argument", f"{self.contract.name}: {error}") from None
         return Accepted()
 
 

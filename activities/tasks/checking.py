@@ -14,7 +14,7 @@ from adapters.mongo.task_members import TaskMembers
 from adapters.services import Services
 from genjin.actions.wecom import SEND_TEXT
 from genjin.errors import ActionError, PermanentError
-from genjin.machine.outcomes import Failed, Held, Outcome
+from genjin.machine.outcomes import Failed, Held, Outcome, Skipped
 from genjin.machine.payloads import InboxQuery
 from genjin.machine.state import Effect
 
@@ -53,6 +53,8 @@ async def _check(services: Services, entry: LedgerEntry) -> Checked:
     # A task that is replaced was made inside the window, and the employee could have sent it at any hour.
     is_new = entry.state == "queued"
     refusal = await services.get(Gate).check(effect if is_new else replace(effect, window=None), query, record)
+    if isinstance(refusal, Skipped):
+        return refusal if is_new else taken_out(entry, refusal.reason)
     if refusal:
         return refusal if is_new and isinstance(refusal, Held) else None
     return await _as_worded_now(services, entry, effect, record)

@@ -14,12 +14,14 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import Ledger, LedgerEntry, Membership
 from adapters.mongo.messages import Messages
 from adapters.mongo.notices import WorkNotices
+from adapters.mongo.opt_outs import OptOuts
 from adapters.mongo.record import RecordStatus
 from adapters.mongo.task_members import RECALLED, TaskMembers
 from adapters.services import Services
 from genjin.actions.batches import Address, address_of
 from genjin.actions.wecom import SendText
 from genjin.jsondata import JsonObject
+from genjin.machine.gate import OPT_OUT
 from genjin.machine.messages import verdict
 from genjin.machine.outcomes import Accepted, Failed, Outcome, Returned, Withdrawn
 from genjin.machine.state import MessageFacts
@@ -95,6 +97,14 @@ class Members:
         ledger = self.services.get(Ledger)
         await self._tell([(e, ledger.open(e.final or e.outcome)) for e in entries if e.withdraw_at is None])
         return [entry for entry in entries if entry.withdraw_at is not None]
+
+    async def with_opt_outs(self, entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
+        """The entries, after those whose customer has opted out have been asked to leave."""
+        opted_out = await self.services.get(OptOuts).among(entries[0].workspace, map(recipient, entries))
+        concerned = (entry for entry in entries if recipient(entry) in opted_out and not asked_to_leave(entry))
+        leaving = {entry.key for entry in concerned if not message_of(self.services, entry).transactional}
+        await asyncio.gather(*(self._store.ask_to_leave(key, OPT_OUT) for key in leaving))
+        return [e.model_copy(update={"leaving": OPT_OUT}) if e.key in leaving else e for e in entries]
 
     async def records(self, entries: Sequence[LedgerEntry]) -> list[RecordStatus | None]:
         return await asyncio.gather(*(self.services.get(Instances).status(entry.ref) for entry in entries))

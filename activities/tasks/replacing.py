@@ -50,7 +50,7 @@ async def replace_if_needed(services: Services, leased: Leased, members: Members
     """The members that remain, or None if the task was cancelled or must be come back to."""
     if not (entries := await members.present()):
         return entries
-    records = await members.records(entries)
+    entries, records = await members.with_opt_outs(entries), await members.records(entries)
     reasons = {e.key: why for e, record in zip(entries, records, strict=True) if (why := why_leaving(e, record))}
     must_go = set(reasons) | await _outdated(services, entries, records)
     if leased.task.state != "cancelling":

@@ -1,22 +1,13 @@
 """What expressions read as `customer` and `employee`."""
 
-import asyncio
-from dataclasses import dataclass
-
 from adapters.mongo.customers import Customers
 from adapters.mongo.employees import Employees
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.opt_outs import OptOuts
 from adapters.services import Service, Services
+from genjin.customers.copies import RecordCopy, WantedCopy
 from genjin.customers.record import CustomerRecord
 from genjin.jsondata import JsonObject
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Values:
-    customer: JsonObject | None
-    employee: JsonObject | None
-    """Each is None if there is no such person, as `Scope` takes them."""
 
 
 class CustomerValues(Service):
@@ -38,17 +29,18 @@ class CustomerValues(Service):
             record.take_event(event)
         return record
 
-    async def read(self, workspace: str, customer: str | None, employee: str | None) -> Values:
-        """With no `employee`, it is the one who added the customer last."""
-        if customer is None:
-            return Values(customer=None, employee=await self.employee(workspace, employee))
-        record, opted_out = await asyncio.gather(
-            self.record(workspace, customer), self._opt_outs.is_opted_out(workspace, customer)
-        )
-        return Values(
-            customer=record.values(self._settings.workspace(workspace).zone, opted_out=opted_out),
-            employee=await self.employee(workspace, employee or record.latest_employee),
-        )
+    async def copy(self, wanted: WantedCopy) -> RecordCopy:
+        """It reads only what the wanted fields need."""
+        workspace, customer, employee = wanted.workspace, None, wanted.employee
+        if wanted.customer and (wanted.customer_fields or not employee):
+            record = await self.record(workspace, wanted.customer)
+            is_read = "optedOut" in wanted.customer_fields
+            opted_out = is_read and await self._opt_outs.is_opted_out(workspace, wanted.customer)
+            customer = record.values(self._settings.workspace(workspace).zone, opted_out=opted_out)
+            employee = employee or record.latest_employee
+        if "name" in wanted.employee_fields:
+            return wanted.cut_from(customer, await self.employee(workspace, employee))
+        return wanted.cut_from(customer, {"id": employee} if employee else None)
 
     async def employee(self, workspace: str, employee: str | None) -> JsonObject | None:
         if employee is None:

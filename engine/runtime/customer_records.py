@@ -12,6 +12,8 @@ from adapters.mongo.chores import Chores
 from adapters.mongo.customers import Customers, Unread
 from adapters.mongo.inbox import Inbox, StoredEvent, customer_of, employee_of
 from adapters.mongo.opt_outs import OptOuts
+from adapters.mongo.task_members import TaskMembers
+from adapters.mongo.tasks import Tasks
 from adapters.services import Service, Services
 from adapters.wecom.api import Api
 from adapters.wecom.errcodes import NeedsAdmin
@@ -74,6 +76,16 @@ class RecordKeeper(Service):
         for event in events:
             if event.type == EMPLOYEE_LEFT and (employee := employee_of(event)):
                 await self._customers.drop_employee(workspace, employee, event.time)
+
+    async def withdraw_unsent(self, events: Iterable[StoredEvent]) -> None:
+        """Stirs the tasks of the customers who opt out in these events. A task's watcher reads opt-outs itself."""
+        customers: defaultdict[str, list[str]] = defaultdict(list)
+        for stored in events:
+            if (choice := choice_in(stored.event)) and choice.opts_out:
+                customers[stored.workspace].append(choice.customer)
+        for workspace, opted_out in customers.items():
+            entries = await self._services.get(TaskMembers).addressed_to(workspace, opted_out)
+            await asyncio.gather(*map(self._services.get(Tasks).stir, {entry.task for entry in entries if entry.task}))
 
     def _choices(self, workspace: str, events: Sequence[Event]) -> list[Event]:
         words = self._services.settings.workspace(workspace).opt_out_words

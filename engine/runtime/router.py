@@ -11,6 +11,7 @@ from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo.catalog import Catalog, LiveFlows
 from adapters.mongo.connection import OUTAGE
+from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, StoredEvent, customer_of
 from adapters.mongo.notices import WorkNotices
@@ -23,16 +24,17 @@ from adapters.wecom.consent import CONSENTED
 from engine.runtime.admission import Admission, Entered, JudgeLater
 from engine.runtime.conversions import Conversions
 from engine.runtime.customer_records import RecordKeeper, by_customer
+from engine.runtime.first_copy import FirstCopies
 from engine.runtime.scheduled_runs import RunRefused, ScheduledRuns, is_a_due_run
 from engine.runtime.starter import Starter
 from engine.runtime.waking import Waker
 from engine.runtime.welcomes import Welcomes
+from genjin.customers.copies import RecordCopy, WantedCopy
 from genjin.durations import HOUR, SECOND
 from genjin.errors import ActionError, Unavailable
 from genjin.language.definition import Definition, Flow
-from genjin.machine.opening import opening_welcome
-from genjin.machine.state import Effect
-from genjin.routing import Entrant, Refusal, endless_chain, screen
+from genjin.machine.copying import has_a_welcome
+from genjin.routing import Entrant, Refusal, copy_to_screen, endless_chain, screen
 
 log = structlog.get_logger()
 
@@ -50,6 +52,8 @@ class _Routing:
     live: LiveFlows
     put_off: bool = True
     """Until every flow that it triggers has judged it."""
+    copy: RecordCopy | Exception | None = None
+    """What `trigger.when` reads of the records, or why that could not be read."""
     welcomes: list[Awaitable[None]] = field(default_factory=list)
     with_goals: list[tuple[Record, Flow]] = field(default_factory=list)
     """The entries that it made in flows that have a goal."""
@@ -92,6 +96,7 @@ class Router(Service):
 
     async def finish(self) -> None:
         await self._side_work.finish(5 * SECOND)
+        await self._services.get(FirstCopies).finish()
 
     async def _is_routable(self, stored: StoredEvent) -> bool:
         if not stored.redriven and (problem := endless_chain(stored.event)):
@@ -109,7 +114,8 @@ class Router(Service):
     async def _finish(self, batch: Sequence[_Routing], waking: Awaitable[None]) -> None:
         """If this fails, or the worker dies before it is done, the events fall due again when their leases run out."""
         try:
-            await asyncio.gather(waking, *(welcome for each in batch for welcome in each.welcomes))
+            withdrawing = self._records.withdraw_unsent(each.stored for each in batch)
+            await asyncio.gather(waking, withdrawing, *(welcome for each in batch for welcome in each.welcomes))
             # After those, so that a flow which this event triggers has the first use of its code.
             consents = [each for each in batch if each.stored.event.type == CONSENTED and each.stored.private]
             await asyncio.gather(*map(self._send_postponed_welcome, consents))
@@ -150,6 +156,7 @@ class Router(Service):
         """Triggers that contend for an instance or a lock go in their stored order, and the others side by side."""
         last_contender: dict[str, tuple[_Routing, asyncio.Task[None]]] = {}
         tasks = []
+        await self._copy_records(batch)
         for routing in batch:
             try:
                 results = self._screen(routing)
@@ -165,12 +172,30 @@ class Router(Service):
                 routing.put_off = False
         await asyncio.gather(*tasks)
 
+    async def _copy_records(self, batch: Sequence[_Routing]) -> None:
+        async def copy(routing: _Routing, wanted: WantedCopy) -> None:
+            try:
+                routing.copy = await self._services.get(CustomerValues).copy(wanted)
+            except OUTAGE:
+                raise
+            except Exception as error:
+                routing.copy = error
+
+        copying = []
+        for routing in batch:
+            workspace, event = routing.stored.workspace, routing.stored.event
+            if wanted := copy_to_screen(workspace, event, routing.live.triggered_by(event.type)):
+                copying.append(copy(routing, wanted))
+        await asyncio.gather(*copying)
+
     def _screen(self, routing: _Routing) -> list[Entrant | Refusal]:
         stored = routing.stored
         if not (definitions := routing.live.triggered_by(stored.event.type)):
             return []
+        if isinstance(routing.copy, Exception):
+            raise routing.copy
         zone = self._services.settings.workspace(stored.workspace).timezone
-        return screen(stored.workspace, stored.event, definitions, zone=zone, now=now_ms())
+        return screen(stored.workspace, stored.event, definitions, zone=zone, now=now_ms(), copy=routing.copy)
 
     async def _admit_after(
         self, ahead: list[tuple[_Routing, asyncio.Task[None]]], routing: _Routing, results: list[Entrant | Refusal]
@@ -213,17 +238,15 @@ class Router(Service):
         if record.revision:
             return
         # Only a trigger with a private part can carry a welcome code.
-        if record.private and (
-            welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone)
-        ):
+        if record.private and has_a_welcome(definition):
             await self._calls_to_wecom.acquire()
-            routing.welcomes.append(self._side_work.spawn(self._welcome_and_start(entered, definition, welcome)))
+            routing.welcomes.append(self._side_work.spawn(self._welcome_and_start(entered, definition)))
         elif entered.is_new:
             await self._starter.offer(record, definition)
 
-    async def _welcome_and_start(self, entered: Entered, definition: Definition, welcome: Effect) -> None:
+    async def _welcome_and_start(self, entered: Entered, definition: Definition) -> None:
         try:
-            await self._welcomes.send_ahead(entered.record, definition, welcome)
+            await self._welcomes.send_ahead(entered.record, definition)
         finally:
             self._calls_to_wecom.release()
         if entered.is_new:

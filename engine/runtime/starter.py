@@ -21,6 +21,7 @@ from adapters.mongo.notices import WorkNotices
 from adapters.mongo.record import Record
 from adapters.services import Service, Services
 from adapters.temporal import RPC_TIMEOUT, Temporal, unavailable
+from engine.runtime.first_copy import FirstCopies
 from engine.runtime.lanes import Lanes
 from genjin.durations import SECOND
 from genjin.language.definition import Definition
@@ -43,6 +44,7 @@ class Starter(Service):
         self._catalog = services.get(Catalog)
         self._temporal = services.get(Temporal)
         self._lanes = services.get(Lanes)
+        self._first_copies = services.get(FirstCopies)
         self._notices = services.get(WorkNotices)
         self._tasks = Tasks()
 
@@ -103,6 +105,7 @@ class Starter(Service):
             pin=definition.pin,
             upgrades=record.upgrades,
             saved=payloads.Saved(revision=record.revision, state=record.state_json) if record.state_json else None,
+            copy=await self._first_copies.of(record, definition),
         )
         attributes: dict[SearchAttributeKey[Any], Any] = {
             display.WORKSPACE: display.searchable(record.workspace),

@@ -14,11 +14,13 @@ from adapters.mongo.messages import Messages
 from adapters.mongo.record import Record
 from adapters.services import Service, Services
 from adapters.wecom.consent import postponed_for
+from engine.runtime.first_copy import FirstCopies
 from engine.runtime.lanes import Lanes
 from genjin.identity import effect_key, ref_of
 from genjin.jsondata import to_text
 from genjin.language.definition import Definition
 from genjin.machine.messages import verdict
+from genjin.machine.opening import opening_welcome
 from genjin.machine.outcomes import Accepted, Failed, NotYet
 from genjin.machine.payloads import InboxQuery
 from genjin.machine.state import Cursor, Effect
@@ -31,7 +33,7 @@ class Welcomes(Service):
         self._lanes = services.get(Lanes)
         self._tick = services.get(Tick)
 
-    async def send_ahead(self, record: Record, definition: Definition, welcome: Effect) -> None:
+    async def send_ahead(self, record: Record, definition: Definition) -> None:
         """An entry's opening welcome passes the gate and the ledger under the key that its workflow will use.
 
         So the workflow finds it done. If it is held, stopped or refused, that is for the workflow to deal with.
@@ -40,7 +42,9 @@ class Welcomes(Service):
         self._lanes.saw_welcome()
         self._tick.crowd += 1
         try:
-            await self._effects.perform(welcome, query, record)
+            copy = await self._services.get(FirstCopies).of(record, definition)
+            if welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone, copy=copy):
+                await self._effects.perform(welcome, query, record)
         except Exception as error:
             report("welcome.failed", error, instance=record.id)
         finally:

@@ -1,16 +1,28 @@
 """A change to a customer's aliases and attributes, checked as far as it can be without their record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from genjin.customers.aliases import Alias, AliasRules
 from genjin.customers.record import CustomerRecord
-from genjin.errors import Conflict, InvalidInput
+from genjin.errors import Conflict, InvalidInput, PermanentError
 from genjin.jsondata import JsonObject, require_plain
 
 
 class AliasTaken(Conflict):
     def __init__(self, alias: Alias, owner: str) -> None:
         super().__init__(f"the alias {alias} belongs to the customer {owner}: remove it there first")
+
+
+@contextmanager
+def refusals_as_step_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except AliasTaken as error:
+        raise PermanentError("alias_taken", str(error)) from None
+    except InvalidInput as error:
+        raise PermanentError("bad_argument", f"{action}: {error}") from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,13 @@
 Signals never carry events. A wake signal only says that there may be some, and the instance reads them from the
 inbox, so their order is the inbox's, whichever router was first.
 
+An instance that reads the customer's record gets a copy with every answer, so each step reads a fresh one.
+
 Running workflows replay these decisions. A change in their order needs a patch; see the runbook.
 """
 
-import copy
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
@@ -15,11 +17,13 @@ from zoneinfo import ZoneInfo
 
 from genjin import limits
 from genjin.actions.catalog import traits
+from genjin.customers.copies import RecordCopy
 from genjin.durations import HOUR, MINUTE, SECOND
 from genjin.errors import InvalidInput
 from genjin.events import Event, read_event
 from genjin.jsondata import to_bytes, to_text
 from genjin.language.definition import Definition
+from genjin.machine.copying import wanted_copy
 from genjin.machine.interpreter import Machine
 from genjin.machine.outcomes import Accepted, outcome_from_json
 from genjin.machine.payloads import (
@@ -122,6 +126,8 @@ class Driver:
         """`show` is called whenever there is a saved state to display, and `ignored` for each malformed signal."""
         self._launch, self._definition, self._patched, self._show = launch, definition, patched, show
         self._subscription = Subscription.of(launch.workspace, definition, launch.trigger, launch.ref)
+        self._wanted, self._copy = wanted_copy(launch.workspace, definition, launch.trigger), launch.copy
+        self._signal_awaits_copy = False
         self.reading, self.saving = Reading.NOT_YET, Saving.CHANGED
         self.wake_pending = False
         self._ignored = ignored
@@ -146,6 +152,7 @@ class Driver:
 
     def signal_event(self, given: Any, default_id: str) -> None:
         self._signalled_events.append((given, default_id))
+        self._signal_awaits_copy = self._copy is not None
 
     def cancel(self, reason: str) -> None:
         self._cancel_reason = reason
@@ -160,7 +167,7 @@ class Driver:
     # Deciding.
 
     def decide(self, now: int, *, history_is_long: bool = False) -> Decision:
-        if self.reading is Reading.DUE_FIRST:
+        if self.reading is Reading.DUE_FIRST or self._signal_awaits_copy:
             return self._read_inbox(now)
         if self._saved_to_end_task:
             return self._end_task(self._saved_to_end_task)
@@ -247,17 +254,19 @@ class Driver:
             # After going on from a saved state, either of the two may be the one that is behind.
             upgrades=min(state.upgrades, self._launch.upgrades),
             reported=[(effect.key, effect.is_accepted) for effect in self.machine.reported()],
+            wanted=self._wanted if self.machine.running else None,
         )
 
     def _read_inbox(self, now: int) -> ReadInbox:
-        self.wake_pending = False
+        self.wake_pending = self._signal_awaits_copy = False
         self._task_bytes += _BYTES_PER_ACTIVITY
         return ReadInbox(self._query(), now)
 
     def _request(self, kind: EffectKind, effect: Effect) -> EffectRequest:
         # A retried workflow task must find the same effect, or the trace would forget it. It finds a job's steps
         # and HTTP calls by taking the same path. For other effects it is worth a write to be sure.
-        is_routine = self._definition.job or traits(effect.action).http_call
+        # A retried task gets other copies of the record, so an instance that reads them may take another path.
+        is_routine = self._definition.job or (traits(effect.action).http_call and self._copy is None)
         found_again = self._has_not_read or (is_routine and self.saving is not Saving.DIVERTED)
         progress = self._progress(resting=False) if kind == "perform" and not found_again else None
         self._task_bytes += _BYTES_PER_ACTIVITY
@@ -274,7 +283,7 @@ class Driver:
         # A new run begins with the saved state alone, so nothing else may be waiting in this one.
         if self._slow_keys or self.machine.trace or self._signalled_events or self._cancel_reason:
             return EndTask()
-        return ContinueAsNew(replace(self._launch, saved=saved))
+        return ContinueAsNew(replace(self._launch, saved=saved, copy=self._copy))
 
     def _progress(self, *, resting: bool) -> Progress:
         machine, state = self.machine, self.machine.state
@@ -359,13 +368,14 @@ class Driver:
             self._stop_beginning()
         if request.kind == "perform":
             self._changed()
-        return copy.deepcopy(replace(request, progress=None))
+        return deepcopy(replace(request, progress=None))
 
     def effect_returned(self, request: EffectRequest, reply: Reply, now: int) -> None:
         key, machine = request.effect.key, self.machine
         effect, lines = machine.state.effects.get(key), len(machine.trace)
         # While a request was slow its effect may have moved on, as when the timeout came during a read-back.
         current = effect is not None and (effect.serial, effect.phase) == (request.effect.serial, request.effect.phase)
+        self._take_copy(reply.copy)
         if reply.news:
             if current:
                 machine.reconsider(key)
@@ -407,14 +417,21 @@ class Driver:
             zone=launch.zone,
             now=now,
             early=early,
+            copy=self._copy,
             patched=self._patched,
         )
 
     def _adopt(self, saved: Saved) -> None:
         self.machine = Machine(self._definition, load_state(saved.state), self._patched)
+        self.machine.copy = self._copy
         self._revision, self.saving = saved.revision, Saving.SAVED
         self.reading = Reading.RESUMING if self.machine.running else Reading.CURRENT
         self._show(self.machine)
+
+    def _take_copy(self, copy: RecordCopy | None) -> None:
+        if copy:
+            self._copy = self.machine.copy = copy
+            self._task_bytes += len(to_bytes(copy))
 
     def _take_arrivals(self, now: int) -> None:
         while self._slow_replies:
@@ -444,6 +461,7 @@ class Driver:
         self.machine.receive(event, now)
 
     def _take_news(self, news: News, now: int) -> None:
+        self._take_copy(news.copy)
         outcomes = [(key, outcome_from_json(outcome)) for key, outcome in news.outcomes]
         # A task is made only when no event is waiting, so that came before all the rest.
         for key, outcome in outcomes:
@@ -476,4 +494,6 @@ class Driver:
     def _take_upgrade(self, upgrade: Upgrade, now: int) -> None:
         self._definition = definition_in(upgrade)
         self._launch = replace(self._launch, definition=upgrade.definition, pin=upgrade.pin, upgrades=upgrade.number)
+        self._wanted = wanted_copy(self._launch.workspace, self._definition, self._launch.trigger)
+        self._take_copy(upgrade.copy)
         self.machine.upgrade(self._definition, upgrade.number, upgrade.by, now)

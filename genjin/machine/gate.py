@@ -7,10 +7,11 @@ from genjin.actions.catalog import traits
 from genjin.events import CUSTOMER, key_text
 from genjin.jsondata import JsonObject
 from genjin.language.holds import MessageCap
-from genjin.machine.outcomes import Held
+from genjin.machine.outcomes import Held, Skipped
 from genjin.machine.state import Effect
 
 PAUSED, WINDOW, CAP = "paused", "sendWindow", "message_cap"
+OPT_OUT = "optedOut"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,16 +22,20 @@ class Facts:
     zone: str
     paused: bool
     """Whether the instance's own flow, or its workspace, is paused."""
+    opted_out: bool = False
+    """Whether the effect's `addressed_customer` has opted out."""
     cap: MessageCap | None = None
     """The cap that this effect counts against, if it counts against one."""
     recent_sends: Sequence[int] = ()
     """When the capped customer's other messages went out."""
 
 
-def hold(effect: Effect, facts: Facts) -> Held | None:
-    """Why the effect must wait, or None if it may go."""
+def hold(effect: Effect, facts: Facts) -> Held | Skipped | None:
+    """Why the effect must wait or be left out, or None if it may go."""
     if facts.paused:
         return Held(PAUSED)
+    if facts.opted_out:
+        return Skipped(OPT_OUT)
     if not can_wait(effect):
         return None
     due_at = effect.message.due_at if effect.message else None
@@ -48,7 +53,13 @@ def can_wait(effect: Effect) -> bool:
 
 
 def capped_customer(effect: Effect, trigger: JsonObject) -> str | None:
-    """Whose cap the effect counts against. A message to a group counts against nobody's."""
-    if not can_wait(effect) or effect.arguments.get("groupId"):
+    """Whose cap the effect counts against."""
+    return addressed_customer(effect, trigger) if can_wait(effect) else None
+
+
+def addressed_customer(effect: Effect, trigger: JsonObject) -> str | None:
+    """Whose opt-out stops the effect. Nobody's stops a transactional message, or one to a group."""
+    given = effect.arguments
+    if not traits(effect.action).customer_message or given.get("transactional") is True or given.get("groupId"):
         return None
-    return key_text(effect.arguments.get(CUSTOMER, trigger.get(CUSTOMER)))
+    return key_text(given.get(CUSTOMER, trigger.get(CUSTOMER)))

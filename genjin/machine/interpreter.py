@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from genjin import limits
+from genjin.customers.copies import RecordCopy
 from genjin.errors import Conflict, ExpressionError
 from genjin.events import Event
 from genjin.expressions import condition
@@ -42,12 +43,13 @@ class Machine(Threads):
         zone: str,
         now: int,
         early: Iterable[Event] = (),
+        copy: RecordCopy | None = None,
         patched: Patched = always_patched,
     ) -> "Machine":
         """`early` are the stored events that reach the instance. They are applied before the first step."""
         flow = definition.flow
         machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})), patched)
-        machine.now = now
+        machine.now, machine.copy = now, copy
         # Every customer of an enrolment has the same time, however long it took to store them all.
         due_at = trigger.time if trigger.only_flow else trigger.stored
         main = Thread(id=0, flow=flow.name, step=flow.steps[0].id, cause=Cause.of(trigger), due_at=due_at)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Queued, Withdrawn
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, NotYet, Outcome, Queued, Skipped, Withdrawn
 
 MessageStatus = Literal["waiting", "delivered", "withdrawn", "unsent", "undelivered", "skipped", "unknown"]
 MESSAGE_STATUSES: tuple[MessageStatus, ...] = get_args(MessageStatus)
@@ -71,6 +71,8 @@ def verdict(outcome: Outcome, now: int) -> Verdict:
     match outcome:
         case Held():
             return Verdict("waiting", outcome.reason)
+        case Skipped():
+            return Verdict("skipped", outcome.reason)
         case Queued():
             return Verdict("waiting", "gathering")
         case NotYet():

@@ -75,6 +75,13 @@ class Held:
 
 
 @dataclass(frozen=True, slots=True)
+class Skipped:
+    """The gate will not let the message through, and the flow goes on without it."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Unsettled:
     """A read-back saw no result so far."""
 
@@ -90,7 +97,7 @@ class Withdrawn:
     """Why, if it was not the instance that asked."""
 
 
-Outcome = Accepted | Queued | Returned | Confirmed | Failed | NotYet | Held | Unsettled | Withdrawn
+Outcome = Accepted | Queued | Returned | Confirmed | Failed | NotYet | Held | Skipped | Unsettled | Withdrawn
 
 _BY_NAME: dict[str, type[Outcome]] = {kind.__name__: kind for kind in get_args(Outcome)}
 

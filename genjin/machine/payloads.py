@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from cachetools import LRUCache, cached
 from pydantic import AliasChoices, Field
 
+from genjin.customers.copies import RecordCopy, WantedCopy
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Definition
@@ -53,6 +54,7 @@ class Launch:
     saved: Saved | None = None
     upgrades: int = 0
     """How many upgrades the instance has had that `definition` includes."""
+    copy: RecordCopy | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,6 +100,8 @@ class InboxQuery:
     upgrades: int = 0
     reported: list[tuple[str, bool]] = field(default_factory=list)
     """The key of each effect whose outcome it is woken for, and whether it knows that the effect was accepted."""
+    wanted: WantedCopy | None = None
+    """The copy of the records that is to come with the answer."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,6 +110,8 @@ class Upgrade:
     by: str
     definition: JsonObject
     pin: str
+    copy: RecordCopy | None = None
+    """The new wording may read what the old one did not."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,6 +128,7 @@ class News:
     upgrade: Upgrade | None = None
     outcomes: list[tuple[str, JsonObject]] = field(default_factory=list)
     """What has come of reported effects, by key and in order."""
+    copy: RecordCopy | None = None
 
     @property
     def comes_first(self) -> bool:
@@ -150,6 +157,8 @@ class Reply:
     """The gate ran, and found no event that the instance has not consumed."""
     slow: bool = False
     """It is still under way. An ordinary activity must wait for it."""
+    copy: RecordCopy | None = None
+    """Made after the effect, which may have changed the record."""
 
 
 @cached(LRUCache(1024), key=lambda carrier: carrier.pin)

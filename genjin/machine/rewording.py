@@ -30,7 +30,7 @@ def reword(machine: Machine, effect: Effect) -> None:
         return
     scope = machine.scope(machine.thread(effect.thread))
     try:
-        arguments = step.render(replace(scope, ctx=scope.ctx | facts.context))
+        arguments = step.render(replace(scope, ctx=scope.ctx | facts.context), machine.state.trigger)
     except ExpressionError as error:
         machine.note(effect, "error", error=error_details(Failed("permanent", "expression", str(error))))
         effect.phase = "closing"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from genjin.actions.catalog import traits
 from genjin.events import Event
 from genjin.machine import tracking
+from genjin.machine.gate import OPT_OUT
 from genjin.machine.messages import Verdict, verdict
 from genjin.machine.outcomes import (
     Accepted,
@@ -17,6 +18,7 @@ from genjin.machine.outcomes import (
     Outcome,
     Queued,
     Returned,
+    Skipped,
     Unsettled,
     Withdrawn,
 )
@@ -95,6 +97,9 @@ def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Threa
             step.not_yet(machine, thread, outcome)
         case Held() if thread:
             step.held(machine, thread, outcome)
+        case Skipped() if thread:
+            machine.note(effect, "skipped", action=effect.action, reason=outcome.reason)
+            step.not_sent(machine, thread, outcome.reason)
         case Returned() if thread:
             machine.pause_at(thread, "ready")
 
@@ -139,8 +144,9 @@ def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | 
         if thread:
             step.confirmed(machine, thread, outcome.result)
         return
+    is_opt_out = outcome == Withdrawn(OPT_OUT)
     if isinstance(outcome, Withdrawn):
-        machine.note(effect, "withdrawn", action=effect.action)
+        machine.note(effect, "withdrawn", action=effect.action, **({"reason": OPT_OUT} if is_opt_out else {}))
     elif isinstance(outcome, Failed):
         machine.note(effect, "error", error=error_details(outcome))
     # Only what surely did not happen may be sent again by a retry, as a new visit.
@@ -150,6 +156,8 @@ def _ended(machine: Machine, effect: Effect, step: ActionStep, thread: Thread | 
         machine.waited(thread)
         if isinstance(outcome, Failed) and _is_last_error(outcome):
             machine.fail(thread, outcome, traced=True)
+        elif is_opt_out:
+            step.not_sent(machine, thread, OPT_OUT)
         else:
             machine.time_out(thread, step, f"not confirmed within {step.timeout}")
 

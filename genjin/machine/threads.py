@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from genjin import limits
+from genjin.customers.copies import RecordCopy
 from genjin.durations import HOUR
 from genjin.errors import InvalidInput, TooLarge
 from genjin.events import EMPLOYEE, Event, key_text
@@ -39,6 +40,8 @@ class Threads:
         self.patched = patched
         """Whether a named change of behaviour applies. It does not in a replay of history from before the change."""
         self.now = 0
+        self.copy: RecordCopy | None = None
+        """The driver gives a fresh one with each input, if the instance needs one. It is not part of the state."""
         self.trace: list[JsonObject] = []
         """Trace lines that are not saved yet."""
         self.changed_messages: dict[str, Message] = {}
@@ -82,6 +85,8 @@ class Threads:
             ctx=thread.ctx if thread and thread.ctx is not None else state.ctx,
             trigger=state.trigger.data,
             event=event.data if event else None,
+            customer=self.copy.customer if self.copy else None,
+            employee=self.copy.employee if self.copy else None,
             started_at=state.trigger.time,
             now=self.now,
             zone=state.zone,

@@ -4,6 +4,7 @@ from datetime import tzinfo
 from typing import Any
 
 from genjin.jsondata import JsonObject, to_text
+from genjin.machine.messages import REASONS
 from genjin.times import from_ms
 
 _LONGEST_VALUE = 1500
@@ -63,8 +64,8 @@ def describe(line: JsonObject, zone: tzinfo) -> str:
             return f"{which}: accepted{fields('result')}"
         case "confirmed":
             return f"{line['action']} confirmed{fields('result')}"
-        case "withdrawn":
-            return f"{line['action']} withdrawn"
+        case "withdrawn" | "skipped":
+            return f"{line['action']} {line['kind']}" + (f": {REASONS[line['reason']]}" if "reason" in line else "")
         case "upgraded":
             return f"upgraded to version {line['version']} by {line['by']}"
         case "reworded":

@@ -4,17 +4,18 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from genjin.customers.copies import WantedCopy
 from genjin.events import Event
 from genjin.language.definition import Definition
 from genjin.machine.interpreter import Machine
-from genjin.machine.outcomes import Confirmed
+from genjin.machine.outcomes import Confirmed, Withdrawn
 from genjin.machine.state import State, dump_state, load_state
 from genjin.matching import Subscription
 
 _WINDOW_BITS = -12
 
-Mail = Event | tuple[str, Confirmed]
-"""An event, or the confirmation of the effect with that key."""
+Mail = Event | tuple[str, Confirmed | Withdrawn]
+"""An event, or what has come of the effect with that key."""
 
 
 class Packer:
@@ -45,6 +46,7 @@ class Entry:
     priority: int
     subscription: Subscription | None
     match_keys: Sequence[int]
+    wanted: WantedCopy | None
     contents: Machine | bytes
     packer: Packer | None = None
     live: bool = True

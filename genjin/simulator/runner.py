@@ -4,17 +4,33 @@ import heapq
 import itertools
 from array import array
 from collections import deque
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
-from genjin.durations import format_duration
-from genjin.errors import Conflict, TooLarge
+from genjin.customers.audience import is_in_audience, scheduled_event, trigger_data
+from genjin.customers.opt_outs import choice_in
+from genjin.durations import DAY, format_duration
+from genjin.errors import Conflict, ExpressionError, TooLarge
 from genjin.events import Event
 from genjin.identity import entry_ref
 from genjin.language.definition import Definition, Flow
+from genjin.machine.copying import wanted_copy
+from genjin.machine.gate import OPT_OUT, addressed_customer
 from genjin.machine.interpreter import Machine
 from genjin.machine.outcomes import Withdrawn
 from genjin.machine.state import Effect
 from genjin.matching import Subscription
-from genjin.routing import Entrant, Holder, LastEntry, Refusal, admit, endless_chain, screen, superseded_by
+from genjin.routing import (
+    Entrant,
+    Holder,
+    LastEntry,
+    Refusal,
+    admit,
+    copy_to_screen,
+    endless_chain,
+    screen,
+    superseded_by,
+)
 from genjin.simulator.entry import Entry, Mail, Packer
 from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.observer import Attempt, Observer
@@ -24,11 +40,19 @@ MOST_MOVES = 25_000
 MOST_EMITTED = 10_000
 
 # At one instant, in this order.
-_RECOVERY, _CONFIRMATION, _TIMER = range(3)
+_RECOVERY, _CONFIRMATION, _TIMER, _SCHEDULE = range(4)
 
 
 class Endless(TooLarge):
     """The flow goes round more often than a simulation can follow."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    """A run that a version of a scheduled flow has planned."""
+
+    flow: Flow
+    at: int
 
 
 class Runner:
@@ -65,10 +89,13 @@ class Runner:
         self._spellings: dict[str, str] = {}
         """An instance keeps the id of its first entry, however later triggers spell the employee."""
         self._locks: dict[str, Entry] = {}
-        self._agenda: list[tuple[int, int, int, Entry | None, Mail | None]] = []
+        self._agenda: list[tuple[int, int, int, Entry | _Run | None, Mail | None]] = []
         self._serials = itertools.count()
         self._down_until: int | None = None
         self._overdue: list[Entry] = []
+        self._overdue_runs: list[_Run] = []
+        self._unsent: dict[str, list[tuple[Entry, str]]] = {}
+        """For each customer, the messages that an opt-out would withdraw if they are still unsent."""
 
     # What happens from outside, each at `now`.
 
@@ -84,6 +111,7 @@ class Runner:
         published[version] = flow.fingerprint()
         self.flows[flow.name], self._definitions = flow.model_copy(update={"version": version}), None
         self._observer.announced(self.now, "published", f"published version {version} of {flow.name}")
+        self._plan_next_run(self.flows[flow.name], after=self.now - 1)
 
     def send(self, event: Event) -> None:
         self._store(event)
@@ -120,7 +148,7 @@ class Runner:
             self._take_next()
         self.now = max(self.now, moment)
 
-    def _plan(self, at: int, rank: int, entry: Entry | None = None, mail: Mail | None = None) -> None:
+    def _plan(self, at: int, rank: int, entry: Entry | _Run | None = None, mail: Mail | None = None) -> None:
         heapq.heappush(self._agenda, (at, rank, next(self._serials), entry, mail))
 
     def _take_next(self) -> None:
@@ -130,6 +158,10 @@ class Runner:
             if at == self._down_until:
                 self._down_until = None
                 self._observer.announced(self.now, "recovered", "the outage is over")
+        elif isinstance(entry, _Run):
+            if self.flows[entry.flow.name] is entry.flow:
+                self._overdue_runs.append(entry)
+                self._plan_next_run(entry.flow, after=at)
         elif entry.live and (mail or entry.timer == at):
             if mail:
                 entry.post(mail)
@@ -141,10 +173,46 @@ class Runner:
                 self._overdue.append(entry)
         self._route()
 
+    # Schedules.
+
+    def _plan_next_run(self, flow: Flow, *, after: int) -> None:
+        if flow.schedule and (at := flow.schedule.next_run(ZoneInfo(self._world.zone), after=after)) is not None:
+            self._plan(at, _SCHEDULE, _Run(flow, at))
+
+    def _make_run(self, run: _Run) -> None:
+        flow = self.flows[run.flow.name]
+        if not (flow.trigger and flow.trigger.max_audience) or self._world.is_paused(flow.name):
+            return
+        if self.now - run.at > DAY:
+            self._observer.announced(self.now, "deadLetter", f"a run of {flow.name} was skipped: it is over a day late")
+            return
+        audience, most = self._audience(flow, run.at), flow.trigger.max_audience
+        if len(audience) > most:
+            problem = f"a run of {flow.name} started nobody: {len(audience)} customers match, and maxAudience is {most}"
+            self._observer.announced(self.now, "deadLetter", problem)
+            return
+        for event in audience:
+            self._store(event)
+
+    def _audience(self, flow: Flow, run_at: int) -> list[Event]:
+        assert flow.trigger
+        customers, audience = self._world.customers, []
+        for record in customers.contacts():
+            data, employee = trigger_data(record), customers.employee(record.latest_employee)
+            try:
+                if is_in_audience(
+                    flow.trigger, data, customers.values(record), employee, now=run_at, zone=self._world.zone
+                ):
+                    audience.append(scheduled_event(flow.name, run_at, data))
+            except ExpressionError as error:
+                refusal = Refusal(flow.name, "error", str(error))
+                self._observer.refused(self.now, scheduled_event(flow.name, run_at, data), refusal)
+        return audience
+
     # Routing.
 
     def _store(self, given: Event) -> None:
-        stored = self._inbox.store(given, self.now)
+        stored = self._inbox.store(self._world.customers.with_customer(given), self.now)
         if stored is None:
             self._observer.announced(self.now, "repeat", f"dropped {given.type}: its id {given.id} was stored before")
             return
@@ -156,14 +224,29 @@ class Runner:
         for entry in reached:
             entry.post(event)
         self._unrouted.append(stored)
+        if opt_out := self._world.customers.take_event(event):
+            self._store(opt_out)
+
+    def _withdraw_unsent(self, event: Event) -> None:
+        choice = choice_in(event)
+        if not (choice and self._world.customers.has_opted_out(choice.customer)):
+            return
+        for entry, key in self._unsent.pop(choice.customer, ()):
+            if entry.live and (effect := entry.machine.state.effects.get(key)):
+                self._observer.withdrew(self.now, entry, effect)
+                entry.post((key, Withdrawn(OPT_OUT)))
+                self._drive(entry)
 
     def _route(self) -> None:
-        while self._down_until is None and (self._unrouted or self._overdue):
+        while self._down_until is None and (self._unrouted or self._overdue or self._overdue_runs):
             if self._unrouted:
                 event, reached = self._unrouted.popleft()
                 for entry in reached:
                     self._drive(entry)
+                self._withdraw_unsent(event)
                 self._judge(event)
+            elif not self._overdue:
+                self._make_run(self._overdue_runs.pop(0))
             else:
                 overdue, self._overdue = self._overdue, []
                 for entry in overdue:
@@ -173,7 +256,9 @@ class Runner:
         if self._definitions is None:
             self._definitions = [Definition.of(flow, self.flows) for flow in self.flows.values() if flow.trigger]
         just_started: dict[str, Entry] = {}
-        for entrant in screen(self._workspace, event, self._definitions, zone=self._world.zone, now=self.now):
+        workspace, zone = self._workspace, self._world.zone
+        copy = self._world.customers.copy(copy_to_screen(workspace, event, self._definitions))
+        for entrant in screen(workspace, event, self._definitions, zone=zone, now=self.now, copy=copy):
             if isinstance(entrant, Refusal):
                 self._observer.refused(self.now, event, entrant)
                 continue
@@ -219,6 +304,7 @@ class Runner:
         subscription = Subscription.of(self._workspace, entrant.definition, trigger, ref)
         match_keys = subscription.match_keys() if subscription else []
         early = self._inbox.stored_for(subscription, match_keys) if subscription else []
+        wanted = wanted_copy(self._workspace, entrant.definition, trigger)
         entry = Entry(
             id=instance,
             identity=entrant.identity,
@@ -229,8 +315,16 @@ class Runner:
             subscription=subscription,
             match_keys=array("q", match_keys),
             packer=self._packer,
+            wanted=wanted,
             contents=Machine.start(
-                entrant.definition, trigger, ref=ref, key=entrant.key, zone=self._world.zone, now=self.now, early=early
+                entrant.definition,
+                trigger,
+                ref=ref,
+                key=entrant.key,
+                zone=self._world.zone,
+                now=self.now,
+                early=early,
+                copy=self._world.customers.copy(wanted),
             ),
         )
         self._inbox.subscribe(entry)
@@ -245,6 +339,7 @@ class Runner:
         if not entry.live:
             return
         machine, due_by = entry.machine, self.now - 1 if due_by is None else due_by
+        machine.copy = self._world.customers.copy(entry.wanted)
         if machine.paused and not self._world.is_paused(entry.definition.flow.name):
             machine.release(self.now)
         while True:
@@ -284,15 +379,19 @@ class Runner:
             self.now, entry.id, machine.place(effect), effect, reply.arguments, reply.outcome, confirmed_at
         )
         self._observer.attempted(entry, attempt)
+        if reply.raised and self._emits:
+            self._emit(entry, reply.raised)
+        machine.copy = self._world.customers.copy(entry.wanted)
         machine.outcome(effect.key, reply.outcome, self.now)
+        stays_unsent = effect.outstanding and (reply.confirmation is None or reply.confirmation[0] > 0)
+        if stays_unsent and (customer := addressed_customer(effect, machine.state.trigger.data)):
+            self._unsent.setdefault(customer, []).append((entry, effect.key))
         if reply.confirmation and effect.key in machine.state.effects:
             after, confirmed = reply.confirmation
             if after:
                 self._plan(self.now + after, _CONFIRMATION, entry, (effect.key, confirmed))
             else:
                 entry.post((effect.key, confirmed))
-        if reply.raised and self._emits:
-            self._emit(entry, reply.raised)
 
     def _emit(self, entry: Entry, event: Event) -> None:
         self._emitted += 1

@@ -8,7 +8,7 @@ from genjin import limits
 from genjin.check import load_flows
 from genjin.check.loading import read_document
 from genjin.durations import parse_duration
-from genjin.errors import Conflict
+from genjin.errors import Conflict, InvalidInput
 from genjin.language.definition import Flow
 from genjin.language.problems import InvalidFile, Place, Problem, suggest
 from genjin.language.validation import Finding
@@ -36,7 +36,10 @@ class Case:
 
     def play(self, *, packed: bool = False) -> Record:
         test, start, record = self.test, self.test.starts_at, Record()
-        world = World(zone=test.workspace.timezone, cap=test.workspace.message_cap, results=test.results)
+        customers, settings = test.empty_records(), test.workspace
+        for customer in test.customers:
+            customer.put_into(customers, start)
+        world = World(zone=settings.timezone, cap=settings.message_cap, results=test.results, customers=customers)
         runner = Runner(start=start, world=world, observer=record, packed=packed)
         try:
             for flow in self.flows:
@@ -136,13 +139,28 @@ def _unknown_steps(results: Results, flows: Sequence[Flow]) -> Iterator[Finding]
             yield ("results", name), message, suggest(name, dict.fromkeys(step for _, step in actions))
 
 
+def _impossible_customers(test: FlowTest) -> Iterator[Finding]:
+    customers, seen = test.empty_records(), set()
+    for index, customer in enumerate(test.customers):
+        if customer.customer_id in seen:
+            yield ("customers", index), f"{customer.customer_id} is listed twice", "give each customer one item"
+        seen.add(customer.customer_id)
+        try:
+            customer.put_into(customers, test.starts_at)
+        except (InvalidInput, Conflict) as error:
+            yield ("customers", index), str(error), None
+
+
 def _mistakes(case: Case) -> Iterator[Finding]:
     test, flows = case.test, [*case.flows, *case.published.values()]
     yield from _unknown_steps(test.results, flows)
+    yield from _impossible_customers(test)
+    if not test.events and not any(flow.schedule for flow in flows):
+        yield ("events",), "the test has no events, and no flow has a schedule, so nothing happens", "add an event"
     names = list(dict.fromkeys([*(flow.name for flow in flows), EVERY_FLOW]))
     for index, item in enumerate(test.events):
         if parse_duration(item.at) > parse_duration(test.run_for):
             yield ("events", index), f"{item.at} is after the test's end at {test.run_for}", "write a longer runFor"
-        for flow_name in (item.pause, item.resume):
+        for flow_name in (item.pause, item.resume, item.enroll):
             if flow_name is not None and flow_name not in names:
                 yield ("events", index), f"there is no flow {flow_name}", suggest(flow_name, names)

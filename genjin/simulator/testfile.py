@@ -1,17 +1,29 @@
 """A `*.test.yaml` file as its author wrote it."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
+from pydantic.alias_generators import to_camel
 
-from genjin.durations import Duration, parse_duration
+from genjin.actions.wecom_fields import Id
+from genjin.customers.aliases import (
+    DEFAULT_ALIASES,
+    DEFAULT_PHONE_REGION,
+    AliasRules,
+    require_alias_name,
+    require_phone_region,
+)
+from genjin.customers.opt_outs import DEFAULT_OPT_OUT_TAG, DEFAULT_OPT_OUT_WORDS
+from genjin.durations import DAY, Duration, parse_duration
 from genjin.errors import InvalidInput
 from genjin.events import Event, Source, read_event
 from genjin.language.holds import MessageCap
 from genjin.machine.state import Status
 from genjin.model import Model
 from genjin.routing import Reason
+from genjin.simulator.customers import MemoryCustomers, tag_named
 from genjin.simulator.world import Result
 from genjin.times import DEFAULT_ZONE, ZoneName, format_time, parse_time
 
@@ -53,6 +65,8 @@ class Happening(Model):
     id: str | None = None
     time: Annotated[str, AfterValidator(_offset)] | None = None
     source: Source = "api"
+    enroll: str | None = None
+    """A flow's name. The event starts that flow alone, as a row of `genjin enroll` does."""
     publish: str | None = None
     outage: Duration | None = None
     pause: str | None = None
@@ -64,7 +78,7 @@ class Happening(Model):
             raise InvalidInput(f"an item of events needs exactly one of: {', '.join(_KINDS_OF_ITEM)}")
         if self.type is not None:
             self.event(0, "checked")
-        elif stray := self.model_fields_set & {"data", "id", "time", "source"}:
+        elif stray := self.model_fields_set & {"data", "id", "time", "source", "enroll"}:
             raise InvalidInput(f"`{min(stray)}` belongs to an event, which has a `type`")
         return self
 
@@ -72,7 +86,8 @@ class Happening(Model):
         given = {"id": self.id, "type": self.type, "data": self.data}
         happened = start + parse_offset(self.time or self.at)
         given |= {"time": format_time(happened)} if self.time else {}
-        return read_event(given, source=self.source, now=happened, zone=ZoneInfo("UTC"), default_id=default_id)
+        event = read_event(given, source=self.source, now=happened, zone=ZoneInfo("UTC"), default_id=default_id)
+        return replace(event, only_flow=self.enroll)
 
 
 class ExpectedAction(Model):
@@ -125,11 +140,49 @@ class Expectations(Model):
         return self.model_dump(by_alias=True, exclude_unset=True)
 
 
+def _setting(name: str, default: Any) -> Any:
+    """It may be spelt as in the settings file, or like the other keys of a test."""
+    return Field(default=default, alias=name, validation_alias=AliasChoices(name, to_camel(name)))
+
+
 class TestWorkspace(Model):
     timezone: ZoneName = DEFAULT_ZONE
-    message_cap: MessageCap | None = Field(
-        default=None, alias="message_cap", validation_alias=AliasChoices("message_cap", "messageCap")
-    )
+    message_cap: MessageCap | None = _setting("message_cap", None)
+    aliases: list[Annotated[str, AfterValidator(require_alias_name)]] = _setting("aliases", list(DEFAULT_ALIASES))
+    phone_region: Annotated[str, AfterValidator(require_phone_region)] = _setting("phone_region", DEFAULT_PHONE_REGION)
+    opt_out_words: list[str] = _setting("opt_out_words", list(DEFAULT_OPT_OUT_WORDS))
+    opt_out_tag: str = _setting("opt_out_tag", DEFAULT_OPT_OUT_TAG)
+
+
+class TestCustomer(Model):
+    """A record as it is when the test starts."""
+
+    customer_id: Id
+    employees: Annotated[list[Id], BeforeValidator(_listed)] = Field(default_factory=list)
+    """In the order in which they added the customer, a day before the start."""
+    name: str | None = None
+    tags: Annotated[list[Id], BeforeValidator(_listed)] = Field(default_factory=list)
+    aliases: dict[str, Any] = Field(default_factory=dict)
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _tags_have_an_employee(self) -> Self:
+        if self.tags and not self.employees:
+            raise InvalidInput("a tag is on an employee's contact, so this customer needs `employees`")
+        return self
+
+    def put_into(self, customers: MemoryCustomers, start: int) -> None:
+        customers.edit(self.customer_id, self.aliases, self.attributes)
+        record = customers.record(self.customer_id)
+        record.name = self.name
+        for order, employee in enumerate(self.employees):
+            record.add_contact(employee, at=start - DAY, stored=start - DAY + order)
+            record.change_tags(employee, add=list(map(tag_named, self.tags)), remove=[], now=start)
+
+
+class TestEmployee(Model):
+    employee_id: Id
+    name: str
 
 
 class FlowTest(Model):
@@ -137,7 +190,9 @@ class FlowTest(Model):
     start: Annotated[str, AfterValidator(_time)] = "2027-03-01T10:00:00+08:00"
     run_for: Duration = "400d"
     workspace: TestWorkspace = Field(default_factory=TestWorkspace)
-    events: list[Happening] = Field(min_length=1)
+    customers: list[TestCustomer] = Field(default_factory=list)
+    employees: list[TestEmployee] = Field(default_factory=list)
+    events: list[Happening] = Field(default_factory=list)
     results: Results = Field(default_factory=dict)
     expect: Expectations = Field(default_factory=Expectations)
 
@@ -148,6 +203,17 @@ class FlowTest(Model):
     @property
     def starts_at(self) -> int:
         return parse_time(self.start, self.zone)
+
+    def empty_records(self) -> MemoryCustomers:
+        """With the workspace's settings and employees, and no customer yet."""
+        settings = self.workspace
+        return MemoryCustomers(
+            zone=settings.timezone,
+            alias_rules=AliasRules(tuple(settings.aliases), settings.phone_region),
+            opt_out_words=tuple(settings.opt_out_words),
+            opt_out_tag=settings.opt_out_tag,
+            employee_names={employee.employee_id.lower(): employee.name for employee in self.employees},
+        )
 
 
 class TestFile(Model):

@@ -1,4 +1,4 @@
-"""What stands in for everything outside the interpreter: the gate's holds, and each action's result."""
+"""What stands in for everything outside the interpreter: the customers, the gate's holds, and each action's result."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,9 +16,10 @@ from genjin.jsondata import JsonObject
 from genjin.language.holds import MessageCap
 from genjin.machine import gate
 from genjin.machine.emitting import emitted_event
-from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held
+from genjin.machine.outcomes import Accepted, Confirmed, Failed, Held, Skipped
 from genjin.machine.state import Effect
 from genjin.model import Model
+from genjin.simulator.customers import MemoryCustomers
 from genjin.simulator.entry import Entry
 from genjin.simulator.usual_results import usual_result
 
@@ -68,9 +69,15 @@ def _raised_by(effect: Effect, now: int) -> Event | None:
 
 class World:
     def __init__(
-        self, *, zone: str, cap: MessageCap | None = None, results: Mapping[str, Sequence[Result]] | None = None
+        self,
+        *,
+        zone: str,
+        cap: MessageCap | None = None,
+        results: Mapping[str, Sequence[Result]] | None = None,
+        customers: MemoryCustomers | None = None,
     ) -> None:
         self.zone = zone
+        self.customers = customers or MemoryCustomers(zone=zone, frozen=True)
         self.paused: set[str] = set()
         self._cap = cap
         self._results = results or {}
@@ -81,12 +88,15 @@ class World:
     def is_paused(self, flow: str) -> bool:
         return flow in self.paused or EVERY_FLOW in self.paused
 
-    def hold(self, entry: Entry, effect: Effect, now: int) -> Held | None:
-        customer = gate.capped_customer(effect, entry.machine.state.trigger.data) if self._cap else None
+    def hold(self, entry: Entry, effect: Effect, now: int) -> Held | Skipped | None:
+        trigger = entry.machine.state.trigger.data
+        addressed = gate.addressed_customer(effect, trigger)
+        customer = gate.capped_customer(effect, trigger) if self._cap else None
         facts = gate.Facts(
             now=now,
             zone=self.zone,
             paused=self.is_paused(entry.definition.flow.name),
+            opted_out=addressed is not None and self.customers.has_opted_out(addressed),
             cap=self._cap if customer else None,
             recent_sends=self._sent.get(customer or "", ()),
         )
@@ -97,8 +107,8 @@ class World:
         arguments = contract.with_defaults(effect.arguments, trigger.data)
         result = self._next_result(entry, effect)
         try:
-            contract.read(effect.arguments, trigger.data)
-            raised = _raised_by(effect, now)
+            read = contract.read(effect.arguments, trigger.data)
+            raised = _raised_by(effect, now) or (None if result.error else self.customers.take_action(read, now))
         except PermanentError as error:
             return Reply(Failed.of(error), arguments)
         if self._cap and result.error in (None, "unknown") and (customer := gate.capped_customer(effect, trigger.data)):
@@ -112,8 +122,8 @@ class World:
         outstanding = asks or (contract.customer_message and outstanding_route(effect.arguments, trigger.source))
         accepted = Accepted({} if asks else value, receipt={}, outstanding=outstanding)
         if result.confirm_after == NEVER or (asks and parse_duration(result.confirm_after) > effect.timeout):
-            return Reply(accepted, arguments)
-        return Reply(accepted, arguments, (parse_duration(result.confirm_after), Confirmed(value)))
+            return Reply(accepted, arguments, raised=raised)
+        return Reply(accepted, arguments, (parse_duration(result.confirm_after), Confirmed(value)), raised)
 
     def _next_result(self, entry: Entry, effect: Effect) -> Result:
         place = f"{effect.flow}/{effect.step}"

@@ -9,8 +9,10 @@ from pydantic import Field, model_validator
 
 from genjin.actions.catalog import traits
 from genjin.actions.contract import Contract
+from genjin.actions.defaults import needs_an_employee
 from genjin.durations import DAY, MINUTE, Duration, parse_duration
 from genjin.errors import ExpressionError, InvalidInput
+from genjin.events import CUSTOMER, EMPLOYEE, Event, key_text
 from genjin.expressions import Scope, condition, render
 from genjin.expressions.reads import EVERY_FIELD, reads
 from genjin.identity import effect_key
@@ -93,7 +95,7 @@ class ActionStep(TimedStep):
             return None
         scope = machine.scope(thread)
         try:
-            arguments = self.render(scope)
+            arguments = self.render(scope, machine.state.trigger)
         except ExpressionError as error:
             tracking.abandon(machine, thread, Verdict("skipped", "expression", str(error)))
             machine.fail(thread, Failed("permanent", "expression", str(error)))
@@ -119,9 +121,19 @@ class ActionStep(TimedStep):
             message=self._message_facts(machine, thread, scope) if self.traits.customer_message else None,
         )
 
-    def render(self, scope: Scope) -> JsonObject:
+    def render(self, scope: Scope, trigger: Event) -> JsonObject:
+        """Where the trigger has no employee, it adds the one who added the trigger's customer last."""
         is_call = self.traits.http_call
-        return {name: render(value, scope, url=is_call and name == "url") for name, value in self.arguments.items()}
+        given = {name: render(value, scope, url=is_call and name == "url") for name, value in self.arguments.items()}
+        employee = (scope.employee or {}).get("id")
+        if employee and not key_text(trigger.data.get(EMPLOYEE)) and self.needs_an_employee(trigger):
+            customer = key_text(trigger.data.get(CUSTOMER))
+            if key_text(given.get(CUSTOMER, customer)) == customer:
+                given[EMPLOYEE] = employee
+        return given
+
+    def needs_an_employee(self, trigger: Event) -> bool:
+        return needs_an_employee(self.traits, self.arguments, trigger.source)
 
     @cached_property
     def wording(self) -> str:
@@ -149,7 +161,7 @@ class ActionStep(TimedStep):
             return True
         try:
             applies = self.when is None or condition(self.when, scope)[0]
-            return not applies or self.render(scope) != effect.arguments
+            return not applies or self.render(scope, machine.state.trigger) != effect.arguments
         except ExpressionError:
             return True
 
@@ -166,6 +178,10 @@ class ActionStep(TimedStep):
         both = isinstance(earlier, dict) and isinstance(result, dict)
         self.save(machine, thread, earlier | result if both else result)
         machine.waited(thread)
+        machine.go(thread)
+
+    def not_sent(self, machine: Machine, thread: Thread, reason: str) -> None:
+        self.save(machine, thread, {"sent": False, "reason": reason})
         machine.go(thread)
 
     def save(self, machine: Machine, thread: Thread, result: Any) -> None:

@@ -6,6 +6,7 @@ from adapters.mongo.connection import Mongo
 from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.inbox import Inbox
 from engine.runtime.customer_records import RecordKeeper
+from genjin.customers.copies import WantedCopy
 from genjin.events import Event
 from tests.support.waiting import eventually
 
@@ -27,7 +28,13 @@ async def take_unrouted(services):
 
 
 async def values(services, customer, workspace=None):
-    return (await services.get(CustomerValues).read(workspace or services.workspace, customer, None)).customer
+    return (await whole_copy(services, customer, workspace)).customer
+
+
+async def whole_copy(services, customer, workspace=None, employee=None):
+    trigger = event("a.started", customerId=customer, employeeId=employee)
+    wanted = WantedCopy.of(workspace or services.workspace, trigger, {"customer": {"*"}, "employee": {"*"}})
+    return await services.get(CustomerValues).copy(wanted)
 
 
 async def until_record(system, customer, workspace="default", **expected):

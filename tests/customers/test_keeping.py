@@ -5,13 +5,22 @@ import asyncio
 from adapters.batching import Tick
 from adapters.clock import now_ms
 from adapters.mongo.chores import Chores
-from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.customers import Customers
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.opt_outs import OptOuts
 from engine.runtime.customer_records import RecordKeeper
 from genjin.durations import DAY
-from tests.customers.helpers import event, operations, publish, store, take_unrouted, until_record, until_routed, values
+from tests.customers.helpers import (
+    event,
+    operations,
+    publish,
+    store,
+    take_unrouted,
+    until_record,
+    until_routed,
+    values,
+    whole_copy,
+)
 from tests.support.waiting import eventually
 
 
@@ -21,7 +30,7 @@ async def test_callbacks_keep_a_record_current(system, sandbox):
     await until_record(system, "k1", name="张三", state="fair", employees=["zhao"], aliases={"unionId": "union-k1"})
 
     async def employee_is_named():
-        return (await system.services.get(CustomerValues).read("default", "k1", None)).employee["name"] == "赵明"
+        return (await whole_copy(system.services, "k1", "default")).employee["name"] == "赵明"
 
     await eventually(employee_is_named)
     await sandbox.share_customer("k1", "qian")

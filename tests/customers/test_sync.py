@@ -1,6 +1,5 @@
 import pytest
 
-from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.inbox import Inbox
 from engine.operations.customers import set_customer
 from engine.operations.sync import sync_customers
@@ -8,7 +7,7 @@ from engine.reports.customers import CustomerSearch, count_customers
 from genjin.check import load_flows
 from genjin.language.definition import Definition
 from genjin.routing import screen
-from tests.customers.helpers import event, store, take_unrouted, until_record, values
+from tests.customers.helpers import event, store, take_unrouted, until_record, values, whole_copy
 from tests.support.waiting import eventually
 
 LIST = "externalcontact/batch/get_by_user"
@@ -31,7 +30,7 @@ async def test_everyone_is_imported_with_progress_and_no_event(idle, company):
     result = await sync(idle, progress=lambda stage, done: told.append((stage, done)))
     assert (result.employees, result.contacts, result.problems) == (2, 151, [])
     assert [done for stage, done in told if stage == "importing"] == [100, 150, 151]
-    found = await idle.get(CustomerValues).read(idle.workspace, "c1", "LI")
+    found = await whole_copy(idle, "c1", employee="LI")
     assert [found.customer[name] for name in ("name", "employees", "tags", "aliases")] == [
         *("张三", ["li", "wang"], ["VIP"], {"unionId": "u1"})
     ]
