@@ -9,7 +9,7 @@ tests:
         - {step: announce, at: 0s}
         - {step: announce, at: 1h}
         - {step: group-offer/send, at: 1d, with: {customerId: c1, text: 感谢入群，送你一张 20 元优惠券。}}
-        - {step: group-offer/send, at: 1d1h, with: {customerId: c2, text: 感谢入群，送你14 天免费试用。}}
+        - {step: group-offer/send, at: 1d6h, with: {customerId: c2, text: 感谢入群，送你14 天免费试用。}}
 
   - name: leaving and joining again earns nothing
     events:

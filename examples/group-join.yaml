@@ -6,7 +6,9 @@ trigger:
   reenter: 30d
 void:
   - on: [group.left, group.dismissed]
-sendWindow: {hours: "10:00-21:00"}
+# Members join at any hour, and their offers go out together twice a day.
+sendWindow: {at: ["10:00", "16:00"]}
+batch: true
 steps:
   - id: arrive
     parallel:

@@ -7,6 +7,42 @@ tests:
       actions: [{step: welcome, at: 0s}, {step: tip, at: 2d}, {step: checkIn, at: 7d}]
       instances: [{status: completed}]
 
+  - name: the welcome greets by name, if WeCom gives one
+    runFor: 1h
+    customers: [{customerId: c1, name: 小明}]
+    events:
+      - *added
+      - {at: 1m, type: friend.added, data: {employeeId: li, customerId: c2}}
+    expect:
+      actions:
+        - {with: {text: 小明，你好！我是你的专属顾问，有问题随时找我。}}
+        - {with: {text: 朋友，你好！我是你的专属顾问，有问题随时找我。}}
+
+  - name: an earlier buyer is left out
+    events:
+      - {at: 0s, type: order.paid, time: -90d, data: {customerId: c1}}
+      - *added
+    expect:
+      actions: []
+      notStarted: [{reason: when}]
+
+  - name: the newcomers of one day cost their employee one tap for the tip
+    runFor: 3d
+    events:
+      - *added
+      - {at: 2h, type: friend.added, data: {employeeId: li, customerId: c2}}
+      - {at: 9h, type: friend.added, data: {employeeId: li, customerId: c3}}
+    expect:
+      tasks: [{employeeId: li, customers: [c1, c2, c3], at: 2d}]
+
+  - name: a customer who opts out gets nothing more
+    events:
+      - *added
+      - {at: 1d, type: customer.optedOut, data: {customerId: c1}}
+    expect:
+      actions: [{step: welcome}]
+      instances: [{status: completed}]
+
   - name: a customer who replied gets no check-in
     events:
       - *added

@@ -1,9 +1,10 @@
-# A week with a new customer: a welcome, a tip on day two, and on day seven a check-in for those who stayed silent.
+# A week with a new customer: a welcome by name, a tip on day two, and on day seven a check-in for the silent.
 title: 新客首周
 trigger:
   on: friend.added
   instanceKey: [employeeId, customerId]
-  when: event.transferred != true
+  # Someone who has bought before is no newcomer, even to a new employee.
+  when: event.transferred != true && customer.last['order.paid'] == null
   reenter: afterEnd
 exclusive: {group: nurture, priority: 1}
 context: {replied: false}
@@ -13,10 +14,11 @@ listen:
 void:
   - on: [friend.removed, customer.transferred, employee.left, deal.won]
 sendWindow: {hours: "09:00-20:00", days: workdays}
+batch: true
 steps:
   - id: welcome
     action: sendWelcome
-    with: {text: "你好，我是你的专属顾问，有问题随时找我。"}
+    with: {text: "${{ default(customer.name, '朋友') }}，你好！我是你的专属顾问，有问题随时找我。"}
   - id: dayTwo
     until: at(startedAt, 2, '10:00')
     late: 1d
@@ -38,4 +40,4 @@ steps:
     next: end
   - id: nudge
     action: notifyEmployee
-    with: {text: "客户 ${{ trigger.customerId }} 的首周回访还没发，任务已撤回。"}
+    with: {text: "客户 ${{ default(customer.name, customer.id) }} 的首周回访还没发，任务已撤回。"}

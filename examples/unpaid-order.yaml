@@ -10,6 +10,7 @@ void:
   - on: [order.paid, order.cancelled]
   - on: friend.removed
     match: [employeeId, customerId]
+# Each text names its own order, so there is nothing to batch.
 sendWindow: {hours: "08:00-22:00"}
 steps:
   - id: grace

@@ -22,6 +22,7 @@ tests:
         - {step: remind, at: 4d8h, with: {customerId: c2}}
         - {step: replay, at: 5d}
         - {step: replay, at: 5d}
+      tasks: [{employeeId: li, customers: 2, at: 4d8h}, {employeeId: li, customers: 2, at: 5d}]
 
   - name: a move after the reminder brings a new reminder
     runFor: 3d10h

@@ -12,6 +12,7 @@ listen:
     set: {startsAt: "${{ event.startsAt }}"}
 void:
   - on: [webinar.cancelled, friend.removed]
+batch: true
 steps:
   - id: hourBefore
     until: time(ctx.startsAt) - span('1h')
