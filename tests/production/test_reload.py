@@ -15,6 +15,7 @@ from tests.support.system import free_port, running
 from tests.support.waiting import eventually
 
 TENANTS = [f"65f{number:021x}" for number in range(300)]
+MOST_UNDER_WAY = 100
 TWO_TEXTS = """
 trigger: {on: friend.added, instanceKey: customerId, reenter: never}
 void: never
@@ -70,6 +71,9 @@ async def test_a_secret_is_rotated_under_load_and_no_job_fails(system, hook, ref
             if enough.is_set():
                 return
             await asyncio.sleep(0.02)
+            # A busy machine would otherwise be left with a backlog that outlasts the test.
+            while sent - len(results) > MOST_UNDER_WAY and not enough.is_set():  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
 
     hook.answer("/shop", shop)
     enough, loading = asyncio.Event(), asyncio.create_task(load())

@@ -53,7 +53,15 @@ def test_whoever_seals_a_new_field_adds_it_to_reseal_and_to_the_test_below():
     root = Path(__file__).parents[2]
     files = [path for layer in ("adapters", "activities", "engine", "bridge") for path in (root / layer).rglob("*.py")]
     sealing = {path.stem: count for path in files if (count := path.read_bytes().count(b".seal("))}
-    assert sealing == {"inbox": 1, "jobs": 2, "kf_accounts": 1, "ledger": 2, "reseal": 1, "token_cache": 1}
+    assert sealing == {
+        "inbox": 1,
+        "jobs": 2,
+        "kf_accounts": 1,
+        "ledger": 4,
+        "reseal": 1,
+        "task_members": 3,
+        "token_cache": 1,
+    }
 
 
 async def test_after_a_reseal_everything_goes_on_without_the_old_key(stack, hook, tmp_path):
