@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lint test chaos bench
+.PHONY: demo lint test chaos upgrade bench
 
 demo: $(INSTALLED)
 	$(BIN)/genjin demo
@@ -19,6 +19,9 @@ test: lint
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos
+
+upgrade: $(INSTALLED)
+	$(BIN)/pytest tests/upgrade/from_release.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks

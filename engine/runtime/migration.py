@@ -68,6 +68,9 @@ async def _while_open(services: Services, record: Record) -> Document:
         lock = await locks.get(name)
         holder = await services.get(Instances).status(lock.holder) if lock else None
         is_free = not lock or lock.holder == record.ref or not holder or holder.status != "running"
-        if is_free and await locks.take(record.model_copy(update={"lock": name}), lock):
+        if is_free:
+            await locks.take(record.model_copy(update={"lock": name}), lock)
+        # Another worker may have taken it for this same record.
+        if (taken := await locks.get(name)) and taken.holder == record.ref:
             values["lock"] = name
     return values
