@@ -1,17 +1,16 @@
-"""`python -m console.sentences` prints each string that has no Chinese, as an entry to fill in."""
+"""Prints each string that has no Chinese, as an entry to fill in: `python -m console.sentences [console|engine]`."""
 
 import sys
 
-from babel.messages.catalog import Catalog
 from babel.messages.pofile import write_po
 
-from console.language import console_catalogues, read_catalogue
-from console.sentences.console_strings import console_strings
+from console.sentences.missing import missing_from_the_console, missing_from_the_engine
 
-catalogues = [read_catalogue(path) for path in console_catalogues()]
-missing = Catalog(locale="zh")
-for message in console_strings():
-    if not any((known := catalogue.get(message.id, message.context)) and known.string for catalogue in catalogues):
-        missing[message.id] = message
-write_po(sys.stdout.buffer, missing, width=0, omit_header=True)
-sys.exit(1 if len(missing) else 0)
+FINDERS = {"console": missing_from_the_console, "engine": missing_from_the_engine}
+
+if unknown := set(sys.argv[1:]) - set(FINDERS):
+    sys.exit(f"{', '.join(unknown)}: write console, engine, or nothing for both")
+catalogues = [FINDERS[part]() for part in sys.argv[1:] or FINDERS]
+for missing in catalogues:
+    write_po(sys.stdout.buffer, missing, width=0, omit_header=True)
+sys.exit(any(len(missing) for missing in catalogues))
