@@ -14,7 +14,7 @@ from adapters import tracing
 from adapters.amqp.consumer import Consumer
 from adapters.background import report
 from adapters.services import Services
-from bridge import api, gateway, wecom
+from bridge import api, api_docs, gateway, wecom
 from bridge.health import health_router
 from genjin.durations import MINUTE, SECOND
 from genjin.errors import Conflict, GenjinError, InvalidInput, NotFound, TooLarge
@@ -30,7 +30,7 @@ def make_app(services: Services, consumer: Consumer) -> ASGIApp:
         oldest = consumer.oldest_unsettled
         return {"queue": consumer.consuming and oldest < _STUCK_DELIVERY, "oldestUnsettledSeconds": oldest / SECOND}
 
-    app = bare_app(gateway.router, api.router, health_router(services, queue_checks))
+    app = bare_app(gateway.router, api.router, api_docs.router, health_router(services, queue_checks))
     app.state.services = services
 
     async def bridge(scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +48,7 @@ def make_app(services: Services, consumer: Consumer) -> ASGIApp:
 
 
 def bare_app(*routers: APIRouter) -> FastAPI:
-    # The documentation pages load scripts from other hosts, so only the OpenAPI document is served.
+    # FastAPI's documentation pages load scripts from other hosts, so the bridge has one of its own.
     app = FastAPI(title="genjin", version=version("genjin"), docs_url=None, redoc_url=None)
     for router in routers:
         app.include_router(router)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import asdict, replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
@@ -114,7 +114,7 @@ async def _services(request: Request) -> Services:
 def _caller_with(right: Right) -> Any:
     async def check(
         request: Request,
-        _documented: Annotated[object, Depends(_BEARER)],
+        _documented: Annotated[object, Security(_BEARER, scopes=[right.value])],
         workspace: Annotated[str | None, Query(description=WHICH_WORKSPACE)] = None,
     ) -> Caller:
         caller: Caller = request.state.caller

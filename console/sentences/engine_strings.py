@@ -53,7 +53,7 @@ def engine_strings(root: Path = _ROOT) -> Iterator[Message]:
         file = path.relative_to(root).as_posix()
         if not any(fnmatch(file, pattern) for pattern in _ONLY_FOR_ENGINEERS):
             for template in templates_in(path.read_text(encoding="utf-8")):
-                yield Message(template, locations=[(file, None)])
+                yield Message(template, locations=[(file, 0)])
 
 
 def templates_in(source: str) -> list[str]:
@@ -162,4 +162,4 @@ def descriptions() -> Iterator[Message]:
     """What the editor's forms say about each key of a flow, and about each built-in action."""
     for name, text in leaves(flow_schema()):
         if name[-1] == "description" and isinstance(text, str):
-            yield from (Message(line, locations=[("flow.schema.json", None)]) for line in text.splitlines() if line)
+            yield from (Message(line, locations=[("flow.schema.json", 0)]) for line in text.splitlines() if line)
