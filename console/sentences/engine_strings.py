@@ -79,6 +79,8 @@ def _texts(node: ast.AST) -> Iterator[ast.expr]:
             return
         case ast.keyword(arg="description"):
             return
+        case ast.Constant(value=str(quoted_type)) if " | " in quoted_type:
+            return
         case ast.Call(func=called) if _CALLS_WITHOUT_SENTENCES.fullmatch(ast.unparse(called)):
             return
         case ast.expr() if _is_text(node):
