@@ -7,7 +7,7 @@ from adapters.section import Section
 from adapters.wecom.settings import WebAddress
 from genjin.durations import Duration
 
-USUAL_PORT = 8090
+USUAL_PORT = 8081
 
 
 class ConsoleSettings(Section):

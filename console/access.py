@@ -16,7 +16,7 @@ from adapters.mongo.console_sessions import ConsoleSessions, Person
 from adapters.rights import Right, allows
 from adapters.services import Services
 from adapters.settings import Settings
-from console.addresses import workspace_address, workspace_in_path
+from console.addresses import address, workspace_address, workspace_in_path
 from console.language import Language, choose_language, in_language, translations
 from genjin.errors import GenjinError
 
@@ -98,6 +98,11 @@ class Visit(SignedIn):
             raise Forbidden(
                 self.gettext("You need the right %(right)s for this. Ask your administrator.", right=right.value)
             )
+
+    def url_like_this(self, path: str | None = None, /, **changed: object) -> str:
+        """This page's address, or another's, with this page's filters. It leads to the first page of a list."""
+        query = {**self.request.query_params, "after": None, **changed}
+        return self.url(path, **query) if path else address(self.here.partition("?")[0], **query)
 
     def url(self, path: str = "", /, **query: object) -> str:
         return workspace_address(self.workspace, path, **query)

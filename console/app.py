@@ -10,9 +10,27 @@ from adapters.services import Services
 from console import refusals
 from console.addresses import WORKSPACE_PREFIX
 from console.editor import routes as editor
-from console.pages import overview, signing_in
+from console.pages import (
+    audit,
+    changes,
+    customers,
+    dead_letters,
+    employees,
+    enrolling,
+    flows,
+    instances,
+    messages,
+    overview,
+    signing_in,
+    versions,
+    work,
+)
 from console.static_files import FOLDERS
 from genjin.limits import MIB
+
+_ABOUT_FLOWS = (editor, flows, versions, enrolling, instances, messages)
+AREAS = (overview, *_ABOUT_FLOWS, customers, employees, dead_letters, changes, work, audit)
+"""The modules whose routes are in a workspace."""
 
 _LARGEST_REQUEST = 32 * MIB
 _HEADERS = {
@@ -30,7 +48,7 @@ def make_app(services: Services) -> ASGIApp:
     app.state.services = services
     app.add_api_route("/healthz", _healthz)
     app.include_router(signing_in.router)
-    for area in (editor, overview):
+    for area in AREAS:
         app.include_router(area.router, prefix=WORKSPACE_PREFIX)
     for prefix, folder in FOLDERS.items():
         app.mount(prefix, StaticFiles(directory=folder, check_dir=False))

@@ -1,5 +1,6 @@
 """The templates' filters for times, lengths of time and numbers."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
@@ -7,12 +8,15 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from babel.dates import format_timedelta
+from babel.units import format_unit
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from adapters.clock import now_ms
+from console.labels import label
 from console.language import Language, in_language
-from genjin.durations import SECOND
+from genjin.durations import DAY, HOUR, MINUTE, SECOND, parse_duration
+from genjin.jsondata import to_text
 
 Time = int | str | datetime
 """Milliseconds, ISO 8601 text, or a datetime."""
@@ -23,6 +27,9 @@ def filters(language: Language) -> dict[str, Callable[..., Any]]:
         "time": _time,
         "ago": partial(_ago, language),
         "duration": partial(_duration, language),
+        "exact_duration": partial(exact_duration, language),
+        "label": partial(label, language),
+        "as_text": lambda value: value if isinstance(value, str) else to_text(value),
         "number": "{:,}".format,
         "percent": _percent,
         "sentence": lambda text: in_language(text, language) if text else "",
@@ -42,11 +49,25 @@ def _time(context: Context, time: Time | None, pattern: str = "%Y-%m-%d %H:%M") 
 
 def _ago(language: Language, time: Time) -> str:
     seconds = local_time(time, ZoneInfo("UTC")).timestamp() - now_ms() / SECOND
-    return format_timedelta(timedelta(seconds=seconds), add_direction=True, threshold=1, locale=language)
+    return _spaced(format_timedelta(timedelta(seconds=seconds), add_direction=True, threshold=1, locale=language))
 
 
 def _duration(language: Language, ms: float) -> str:
-    return format_timedelta(timedelta(milliseconds=ms), threshold=2, locale=language)
+    return _spaced(format_timedelta(timedelta(milliseconds=ms), threshold=2, locale=language))
+
+
+def exact_duration(language: Language, written: str) -> str:
+    """A flow's `1d12h`, in words."""
+    parts, rest = [], parse_duration(written)
+    for unit, size in (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", SECOND)):
+        count, rest = divmod(rest, size)
+        parts += [format_unit(count, f"duration-{unit}", locale=language)] if count else []
+    return _spaced(" ".join(parts)) if parts and not rest else written
+
+
+def _spaced(text: str) -> str:
+    """The console's Chinese has a space after a number."""
+    return re.sub(r"(\d)([\u4e00-\u9fff])", r"\1 \2", text)
 
 
 def _percent(share: float | None) -> str:

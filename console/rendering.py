@@ -13,6 +13,8 @@ from console.access import Guest, Visit
 from console.addresses import address
 from console.language import HTML_LANG, LANGUAGE_NAMES, Language, translations
 from console.static_files import static_address
+from engine.wording import REFUSALS
+from genjin.machine.messages import REASONS
 
 _HERE = Path(__file__).parent
 _NOTICE_COOKIE = "genjin_notice"
@@ -32,7 +34,8 @@ def _templates(language: Language) -> Environment:
     templates.policies["ext.i18n.trimmed"] = True
     templates.install_gettext_translations(translations(language), newstyle=True)  # type: ignore[attr-defined]
     templates.globals |= {"language": language, "html_lang": HTML_LANG[language], "language_names": LANGUAGE_NAMES}
-    templates.globals |= {"static": static_address, "address": address}
+    templates.globals |= {"static": static_address, "address": address, "zip": zip, "map": map}
+    templates.globals |= {"message_reasons": REASONS, "refusals": REFUSALS}
     templates.filters |= formats.filters(language)
     return templates
 

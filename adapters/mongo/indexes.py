@@ -7,6 +7,7 @@ from adapters.mongo.caps import Caps
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.connection import Mongo, long_operation
 from adapters.mongo.console_sessions import ConsoleSessions
+from adapters.mongo.console_work import ConsoleWork
 from adapters.mongo.customers import Customers
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.goals import Goals
@@ -37,6 +38,7 @@ async def make_indexes(services: Services) -> None:
         services.get(DeadLetters),
         services.get(Audit),
         services.get(ConsoleSessions),
+        services.get(ConsoleWork),
     )
     # An outage is noticed at once here, and not only after a long operation's deadline.
     await services.get(Mongo).connect()

@@ -67,11 +67,13 @@ class InstanceSearch(Service):
         raise NotFound(f"the workspace {workspace} has no {which}")
 
     async def page(
-        self, workspace: str, wanted: InstanceFilter, *, limit: int, after: str | None
+        self, workspace: str, wanted: InstanceFilter, *, limit: int, after: str | None, newest_first: bool = False
     ) -> tuple[list[Record], str | None]:
         """In order of start, without their triggers, states and traces."""
         query = await self._query(workspace, wanted)
-        found, more = await page(self._collection, query, _SUMMARY, by="createdAt", limit=limit, after=after)
+        found, more = await page(
+            self._collection, query, _SUMMARY, by="createdAt", limit=limit, after=after, newest_first=newest_first
+        )
         return [Record.model_validate(document) for document in found], more
 
     async def count(self, workspace: str, wanted: InstanceFilter, statuses: Sequence[Status] = STATUSES) -> int:

@@ -1,5 +1,8 @@
 """The queries on messages that reports need. `messages.py` has the documents and their indexes."""
 
+from datetime import datetime
+from typing import Literal
+
 from adapters.mongo.connection import Document, aggregate
 from adapters.mongo.filters import MessageFilter
 from adapters.mongo.messages import Messages, StoredMessage
@@ -38,12 +41,28 @@ class EmployeeGroup(Stored):
     median_time_to_send: float | None = None
 
 
+class TimeGroup(Stored):
+    """The messages with one status that fell due in one hour or one day."""
+
+    start: datetime
+    status: MessageStatus
+    count: int
+
+
+class WaitingGroup(Stored):
+    """The messages in the tasks that one employee has yet to send."""
+
+    employee: str | None = None
+    count: int
+    since: int
+
+
 class MessageSearch(Service):
     def __init__(self, services: Services) -> None:
         self._collection = services.get(Messages).collection
 
     async def page(
-        self, workspace: str, wanted: MessageFilter, *, limit: int, after: str | None
+        self, workspace: str, wanted: MessageFilter, *, limit: int, after: str | None, newest_first: bool = False
     ) -> tuple[list[StoredMessage], str | None]:
         """In the order in which they fell due.
 
@@ -55,7 +74,9 @@ class MessageSearch(Service):
             query["status"] = {"$in": MESSAGE_STATUSES}
         if wanted.status and not (wanted.flow or wanted.employee or wanted.customer):
             query["flow"] = {"$in": await self._collection.distinct("flow", {"workspace": workspace})}
-        found, following = await page(self._collection, query, None, by="dueAt", limit=limit, after=after)
+        found, following = await page(
+            self._collection, query, None, by="dueAt", limit=limit, after=after, newest_first=newest_first
+        )
         return [StoredMessage.model_validate(document) for document in found], following
 
     async def of_entry(self, ref: str) -> list[StoredMessage]:
@@ -87,6 +108,21 @@ class MessageSearch(Service):
             {"$set": {"medianTimeToSend": _MEDIAN, "times": "$$REMOVE"}},
         )
         return [EmployeeGroup.model_validate(group) for group in groups]
+
+    async def over_time(
+        self, workspace: str, wanted: MessageFilter, unit: Literal["hour", "day"], zone: str
+    ) -> list[TimeGroup]:
+        start = {"$dateTrunc": {"date": {"$toDate": "$dueAt"}, "unit": unit, "timezone": zone}}
+        group = {"_id": {"start": start, "status": "$status"}, "count": {"$sum": 1}}
+        found = await aggregate(self._collection, [{"$match": _query(workspace, wanted)}, {"$group": group}])
+        return [TimeGroup.model_validate(document | document["_id"]) for document in found]
+
+    async def waiting_for_employees(self, workspace: str, employee: str | None = None) -> list[WaitingGroup]:
+        query = _query(workspace, MessageFilter(status="waiting", reason="employee", employee=employee))
+        if employee is None:
+            query["flow"] = {"$in": await self._collection.distinct("flow", {"workspace": workspace})}
+        groups = await self._groups(query, ("employee",), {"since": {"$min": "$dueAt"}})
+        return [WaitingGroup.model_validate(group) for group in groups]
 
     async def _groups(
         self, query: Document, fields: tuple[str, ...], more: Document | None = None, *later_stages: Document

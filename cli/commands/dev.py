@@ -1,7 +1,8 @@
 """Run this project on local servers, and publish its flows as you save them.
 
-Temporal, MongoDB, RabbitMQ, a worker and a bridge listen on loopback, and keep their data in .genjin/. A workspace
-with no WeCom settings gets a sandbox. Other commands run in this folder use this stack. Ctrl-C stops everything.
+Temporal, MongoDB, RabbitMQ, a worker, a bridge and the console listen on loopback, and keep their data in .genjin/.
+A workspace with no WeCom settings gets a sandbox. Other commands run in this folder use this stack. Ctrl-C stops
+everything.
 """
 
 from contextlib import suppress
@@ -17,7 +18,7 @@ from genjin.errors import NotFound
 
 
 def command(
-    servers_only: Annotated[bool, typer.Option("--servers-only", help="Leave out the worker and the bridge.")] = False,
+    servers_only: Annotated[bool, typer.Option("--servers-only", help="Start no worker, bridge or console.")] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     with StopRequest() as stop, suppress(KeyboardInterrupt):
@@ -36,7 +37,8 @@ def command(
             say("\nReady. Ctrl-C stops everything.")
             print_addresses(session)
             if servers_only:
-                say(f"\nStart `genjin worker` and `genjin bridge --port {session.bridge_port}` in this folder.")
+                bridge, console = f"bridge --port {session.bridge_port}", f"console --port {session.console_port}"
+                say(f"\nStart `genjin worker`, `genjin {bridge}` and `genjin {console}` in this folder.")
             if sandbox := session.sandbox_urls.get(workspace):
                 customer = """-d '{"employee": "li", "customer": "c1"}'"""
                 say(f"\nAdd a customer, then try `genjin list`:\n  curl {sandbox}/sandbox/add_customer {customer}")

@@ -14,6 +14,10 @@ FLOW = "new-customer"
 _SETTINGS = """\
 [http]
 allow = ["127.0.0.1/32"]    # the webhook that the demo calls
+
+[workspaces.default]
+aliases = ["phone", "unionId"]
+console_users = {li = ["manage_automation"]}    # who may sign in to the console with WeCom
 """
 
 
@@ -24,8 +28,8 @@ def demo_project() -> Iterator[Path]:
         if name != "GENJIN_TRACEBACK":
             del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="genjin-demo-") as temporary, chdir(temporary):
-        flow = Path("flows", f"{FLOW}.yaml")
-        flow.parent.mkdir()
-        flow.write_bytes((resources.files("cli.demo") / "flows" / flow.name).read_bytes())
+        Path("flows").mkdir()
+        for flow in (resources.files("cli.demo") / "flows").iterdir():
+            Path("flows", flow.name).write_bytes(flow.read_bytes())
         Path(SETTINGS_FILE).write_text(_SETTINGS)
         yield Path.cwd()

@@ -1,7 +1,7 @@
-"""What both parts of the story use: the running stack, and ways to wait for it and to hold it to the plot."""
+"""What the parts of the story use: the running stack, and ways to wait for it and to hold it to the plot."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import httpx
 
 from adapters.services import Services
+from engine.operations.enroll import enroll
 from engine.reports.instances import InstanceDetail, show_instance
 from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.errors import GenjinError, NotFound
 from genjin.jsondata import JsonObject, to_text
 
 PATIENCE_S = 90
+ACTOR = "cli:demo"
 
 
 class StoryFailed(GenjinError):
@@ -24,6 +26,15 @@ class StoryFailed(GenjinError):
 def expect(what: str, found: object, expected: object) -> None:
     if found != expected:
         raise StoryFailed(f"the demo went wrong: {what} should be {to_text(expected)}, but was {to_text(found)}")
+
+
+async def wait_for(what: str, has_happened: Callable[[], Awaitable[bool]]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_S):
+            while not await has_happened():  # noqa: ASYNC110 (it happens in another process)
+                await asyncio.sleep(0.2)
+            return
+    raise StoryFailed(f"the demo went wrong: after {PATIENCE_S} s, it is still waiting for {what}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +59,11 @@ class Stage:
             f"{self.bridge_url}/v1/events", json={"type": kind, "data": data}, headers=headers
         )
         expect(f"the API's answer to {kind}", answer.status_code, 202)
+
+    async def enrol(self, flow: str, pairs: Iterable[tuple[str, str]]) -> None:
+        """Each pair is an employee and a customer."""
+        rows = "employeeId,customerId\n" + "".join(f"{employee},{customer}\n" for employee, customer in pairs)
+        await enroll(self.services, DEFAULT_WORKSPACE, flow, rows.encode(), by=ACTOR, file="members.csv")
 
     async def until(self, instance: str, reached: Callable[[InstanceDetail], bool] = lambda _: False) -> InstanceDetail:
         """What `genjin show` gives, once the instance has reached that point or has ended."""

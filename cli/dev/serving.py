@@ -89,7 +89,12 @@ def _report_refusal(error: Exception, files: list[str]) -> None:
 
 
 def print_addresses(session: DevSession) -> None:
-    fields = {"Temporal UI": session.stack.temporal_ui_url, "Bridge": session.bridge_url}
+    # A link works once, so this is not the one in dev.json.
+    fields = {
+        "Console": session.console_link(),
+        "Temporal UI": session.stack.temporal_ui_url,
+        "Bridge": session.bridge_url,
+    }
     for name in dict.fromkeys([session.workspace, *session.settings.workspaces]):
         app = session.settings.workspace(name).wecom
         kind = "a sandbox" if name in session.sandbox_urls else "NOT the sandbox: your settings name it"

@@ -11,15 +11,19 @@ from typing import Self
 from urllib.parse import quote
 
 from adapters.api_tokens import ApiTokens, Right
+from adapters.console_settings import USUAL_PORT
+from adapters.mongo.console_sessions import Person
 from adapters.services import Services
 from adapters.settings import load_settings
 from cli.dev.folder import DevFolder, write_private
 from cli.output import note
+from cli.project import run_with_services
 from cli.sandbox.company import CORP_ID, app_settings
 from cli.stack.ports import LOOPBACK
 from cli.stack.process import ChildProcess
 from cli.stack.server import PROBE_TIMEOUT
 from cli.stack.servers import Stack
+from console.links import sign_in_link
 from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.durations import DAY, SECOND
 from genjin.errors import InvalidInput
@@ -64,12 +68,15 @@ class DevSession:
         self.stack = Stack(self.folder.path, autostart=False)
         self.bridge_port, worker_port = self.stack.ports.take(8080), self.stack.ports.take()
         self.bridge_url = f"http://{LOOPBACK}:{self.bridge_port}"
+        self.console_port = self.stack.ports.take(USUAL_PORT)
+        self.console_url = f"http://{LOOPBACK}:{self.console_port}"
         self._sandboxes: dict[str, _Program] = {}
         self._engine: list[_Program] = []
         if not servers_only:
             self._engine = [
                 self._program("bridge", ["cli", "bridge", "--port"], self.bridge_port, "/readyz"),
                 self._program("worker", ["cli", "worker", "--metrics-port"], worker_port, "/readyz"),
+                self._program("console", ["cli", "console", "--port"], self.console_port, "/healthz"),
             ]
         self._cleanup = ExitStack()
 
@@ -95,11 +102,19 @@ class DevSession:
     def __exit__(self, *exc_info: object) -> None:
         self._cleanup.close()
 
+    def console_link(self) -> str:
+        """Signs in once, with every right in every workspace."""
+        person = Person(name="dev", rights=(Right.MANAGE_AUTOMATION,))
+        return run_with_services(
+            lambda services: sign_in_link(services, self.console_url, person, lifetime_ms=DAY), self.settings
+        )
+
     def announce(self) -> JsonObject:
         """Write `dev.json`, which tells scripts that the stack is ready."""
         tokens = Services(self.settings).get(ApiTokens)
         addresses = {
             "bridge_url": self.bridge_url,
+            "console_url": self.console_link(),
             "temporal_address": self.stack.temporal_address,
             "temporal_ui_url": self.stack.temporal_ui_url,
             "mongo_url": self.stack.mongo_url,
@@ -110,7 +125,7 @@ class DevSession:
         return addresses
 
     def reload_settings(self) -> None:
-        """Restart the worker and the bridge. With invalid settings, raise and leave them as they are."""
+        """Restart genjin's own processes. With invalid settings, raise and leave them as they are."""
         self._supply_settings()
         for program in self._engine:
             program.process.stop()
@@ -141,6 +156,7 @@ class DevSession:
             "temporal_address": self.stack.temporal_address,
             "temporal_namespace": "default",
             "secret_key": self.folder.secret_key(),
+            "console": {"url": self.console_url, "temporal_ui_url": self.stack.temporal_ui_url},
             "workspaces": {name: {"wecom": _app(name, url)} for name, url in self.sandbox_urls.items()},
         }
         self.settings = load_settings(self.project, supplied)
@@ -185,7 +201,7 @@ class DevSession:
 
 def _app(workspace: str, url: str) -> JsonObject:
     """The sandbox reports first replies, as WeCom does for acquisition links."""
-    return app_settings(url, _corp(workspace)) | {"acquisition_links": True}
+    return app_settings(url, _corp(workspace)) | {"acquisition_links": True, "login_url": url}
 
 
 def _corp(workspace: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 
-from cli.report.drawing import chips, drawing
-from cli.report.markup import Html, bar, percent, tag
 from cli.report.wording import describe_period, outcomes
+from console.graph.drawing import chips, drawing
+from console.graph.markup import Html, bar, percent, tag
 from engine.reports.funnel import Funnel, SplitCounts
 from engine.reports.stats import Stats
 from engine.wording import REFUSALS, message_reason
@@ -26,7 +26,8 @@ _LEGEND = (
 def page(stats: Stats, flows: Mapping[int, Flow]) -> str:
     """`flows` has each version that `stats` counts."""
     title = stats.title or stats.flow
-    style = Html(files("cli.report").joinpath("page.css").read_text(encoding="utf-8"))
+    sheets = (files("cli.report") / "page.css", files("console") / "static" / "drawing.css")
+    style = Html("".join(sheet.read_text(encoding="utf-8") for sheet in sheets))
     totals = {"started": stats.started}
     for funnel in stats.versions:
         totals |= {status: totals.get(status, 0) + count for status, count in funnel.statuses.items()}

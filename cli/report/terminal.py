@@ -1,8 +1,8 @@
 """The numbers of `genjin stats`, as text for a terminal."""
 
 from cli.output import note, one_line, print_table, say
-from cli.report.markup import percent
 from cli.report.wording import describe_period, outcomes
+from console.graph.markup import percent
 from engine.reports.employees import EmployeeStats
 from engine.reports.funnel import ArmCounts, Funnel
 from engine.reports.stats import Stats

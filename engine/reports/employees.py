@@ -30,7 +30,9 @@ class EmployeeStats(Period):
     employees: list[EmployeeCounts]
 
 
-async def employee_stats(services: Services, workspace: str, flow: str | None, wanted: StatsFilter) -> EmployeeStats:
+async def employee_stats(
+    services: Services, workspace: str, flow: str | None, wanted: StatsFilter, *, employee: str | None = None
+) -> EmployeeStats:
     """In order of id. The period chooses messages by when they fell due."""
     if flow is not None:
         flow_with_instances(await services.get(Catalog).of(workspace), workspace, flow)
@@ -38,7 +40,8 @@ async def employee_stats(services: Services, workspace: str, flow: str | None, w
         raise InvalidInput("a version belongs to one flow: name the flow too")
     period = period_of(services, workspace, wanted)
     groups: defaultdict[str, list[EmployeeGroup]] = defaultdict(list)
-    for group in await services.get(MessageSearch).by_employee(workspace, MessageFilter(flow=flow, **wanted.given())):
+    messages = MessageFilter(flow=flow, employee=employee, **wanted.given())
+    for group in await services.get(MessageSearch).by_employee(workspace, messages):
         groups[group.employee or ""].append(group)
     return EmployeeStats(**dict(period), flow=flow, employees=[_counts(groups[name]) for name in sorted(groups)])
 

@@ -85,6 +85,15 @@ async def list_instances(
     return Page(items=[InstanceSummary(**_summary(record)) for record in records], next=following)
 
 
+async def latest_positions(
+    services: Services, workspace: str, wanted: InstanceFilter, *, limit: int = 100, after: str | None = None
+) -> Page[Position]:
+    """One item for each entry, the latest first."""
+    search = services.get(InstanceSearch)
+    records, following = await search.page(workspace, wanted, limit=limit, after=after, newest_first=True)
+    return Page(items=[position(record) for record in records], next=following)
+
+
 async def show_instance(services: Services, workspace: str, instance: str, entry: int | None = None) -> InstanceDetail:
     return await shown(services, await services.get(InstanceSearch).one(workspace, instance, entry))
 

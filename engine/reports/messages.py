@@ -38,11 +38,19 @@ class ListedMessage(MessageOutcome):
 
 
 async def list_messages(
-    services: Services, workspace: str, wanted: MessageFilter, *, limit: int = 100, after: str | None = None
+    services: Services,
+    workspace: str,
+    wanted: MessageFilter,
+    *,
+    limit: int = 100,
+    after: str | None = None,
+    newest_first: bool = False,
 ) -> Page[ListedMessage]:
     """In the order in which they fell due."""
     zone = services.settings.workspace(workspace).zone
-    messages, following = await services.get(MessageSearch).page(workspace, wanted, limit=limit, after=after)
+    messages, following = await services.get(MessageSearch).page(
+        workspace, wanted, limit=limit, after=after, newest_first=newest_first
+    )
     return Page(items=[listed_message(message, zone) for message in messages], next=following)
 
 

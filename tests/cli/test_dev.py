@@ -97,7 +97,10 @@ async def texts(customer):
 
 async def test_a_waiting_customer_keeps_their_wording_through_edits_and_a_restart(dev, flow_file):
     addresses = await dev.ready()
-    assert addresses.keys() == {"bridge_url", "temporal_address", "temporal_ui_url", "mongo_url", "amqp_url", "token"}
+    servers = {"temporal_address", "temporal_ui_url", "mongo_url", "amqp_url"}
+    assert addresses.keys() == {"bridge_url", "console_url", "token", *servers}
+    async with httpx.AsyncClient(trust_env=False, follow_redirects=True) as browser:
+        assert (await browser.get(addresses["console_url"])).url.path == "/w/default/"
     assert dev.addresses.stat().st_mode & 0o777 == 0o600
     assert "already using" in genjin("dev", status=1).err
     assert dev.addresses.exists()
@@ -179,4 +182,5 @@ async def test_the_demo_plays_both_jobs_whatever_the_environment_says(tmp_path):
     assert demo.returncode == 0
     for line in ("sendText confirmed", "voided: friend.removed", "deal.won", "http_503", '"type":"orderSynced"'):
         assert line in told
+    assert "One task for 5 customers" in told and "A new task for the other 4" in told
     assert not list(tmp_path.iterdir())

@@ -5,9 +5,13 @@ from contextlib import asynccontextmanager
 import httpx
 
 from adapters.mongo.console_sessions import Person
+from adapters.mongo.filters import LetterFilter
 from cli.sandbox.app import Sandbox
 from console.addresses import workspace_address
 from console.links import sign_in_link
+from engine.operations.dead_letters import list_dead_letters
+from engine.operations.jobs import accept_message
+from genjin.jsondata import to_bytes
 from tests.support.serving import serve
 from tests.support.system import free_port, running
 from tests.support.waiting import eventually
@@ -29,6 +33,11 @@ class Console:
     async def link(self, workspace, rights=("manage_automation",), name="tester", lifetime_ms=60_000):
         person = Person(name=name, only_workspace=workspace, rights=rights)
         return await sign_in_link(self.services, self.base_url, person, lifetime_ms=lifetime_ms)
+
+    async def dead_letter(self, workspace):
+        """A queue message of no known type. Returns the letter's id."""
+        await accept_message(self.services, to_bytes({"type": "requestUri", "data": {"wsId": workspace}}), None)
+        return (await list_dead_letters(self.services, workspace, LetterFilter())).items[-1].id
 
     @asynccontextmanager
     async def client(self, workspace, rights=("manage_automation",), name="tester", language="en"):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.mongo.filters import InstanceFilter
-from cli.report.layout import Arrow, lay_out
+from console.graph.layout import Arrow, lay_out
 from engine.operations import instances as operations
 from tests.engine.flows import go, ping, pinged, publish, stop
 from tests.support.waiting import eventually

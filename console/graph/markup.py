@@ -25,4 +25,4 @@ def percent(part: int, whole: int) -> str:
 
 
 def bar(part: int, whole: int) -> Html:
-    return tag("div.bar", tag("i", style=f"width:{100 * part / (whole or 1):.1f}%"))
+    return tag("svg.bar", tag("rect", width=f"{100 * part / (whole or 1):.1f}%", height="100%"), aria_hidden="true")

@@ -1,4 +1,7 @@
-"""One version of a flow, drawn with its counts: cards placed over an SVG of arrows."""
+"""One version of a flow, drawn with its counts: cards placed over arrows, in an SVG.
+
+It has no `style` attribute, which the console's content security policy forbids. Its styles are in `drawing.css`.
+"""
 
 import re
 from collections import defaultdict
@@ -7,29 +10,53 @@ from itertools import pairwise
 
 from rich.cells import cell_len
 
-from cli.report.layout import Arrow, Box, Size, lay_out
-from cli.report.markup import Html, bar, percent, tag
+from console.graph.layout import Arrow, Box, Size, lay_out
+from console.graph.markup import Html, bar, percent, tag
 from engine.reports.funnel import Funnel, StepCounts
 from genjin.language.definition import Flow
 from genjin.language.graph import Edge, Node, graph_of
 
-# In pixels, as page.css has them.
+# In pixels, as drawing.css has them.
 _CARD_WIDTH, _CARD_FRAME, _LINE, _CHIP_LINE = 240, 54, 17, 22
 _LABEL_LETTER, _WIDEST_LABEL = 6.8, 220
 _DETOURS = ("skip", "timeout", "error")
 
 
-def drawing(flow: Flow, funnel: Funnel) -> Html:
+class Captions:
+    """What a drawing says, in the words of the flow's file. The console has its own, for operators."""
+
+    def sentence(self, text: str) -> str:
+        return text
+
+    def status(self, name: str) -> str:
+        return name
+
+    def title(self, node: Node) -> str:
+        return node.step or ("started" if node.kind == "start" else "completed")
+
+    def details(self, node: Node) -> list[str]:
+        return [part for line in node.lines[1:] for part in re.split(" (?=when )", line, maxsplit=1) if part]
+
+    def link(self, node: Node) -> str | None:
+        return None
+
+
+_AS_WRITTEN = Captions()
+
+
+def drawing(flow: Flow, funnel: Funnel, captions: Captions = _AS_WRITTEN) -> Html:
     graph = graph_of(flow)
     nodes = {node.key: node for node in graph.nodes if node.kind != "void"}
-    edges = [_with_count(edge, nodes, funnel) for edge in _merged(graph.edges)]
+    worded = [
+        edge if edge.kind == "branch" else replace(edge, label=captions.sentence(edge.label)) for edge in graph.edges
+    ]
+    edges = [_with_count(edge, nodes, funnel) for edge in _merged(worded)]
+    details = {key: captions.details(node) for key, node in nodes.items()}
     for loop in (edge for edge in edges if edge.source == edge.target):
-        nodes[loop.source] = replace(
-            nodes[loop.source], lines=(*nodes[loop.source].lines, f"↻ {loop.label or 'again'}")
-        )
+        details[loop.source].append(f"↻ {loop.label or captions.sentence('again')}")
     edges = [edge for edge in edges if edge.source != edge.target]
     steps = {step.step: step for step in funnel.steps}
-    cards = {key: _card(node, funnel, steps) for key, node in nodes.items()}
+    cards = {key: _card(node, details[key], funnel, steps, captions) for key, node in nodes.items()}
     layout = lay_out(
         {key: size for key, (size, _) in cards.items()},
         [Arrow(edge.source, edge.target, _label_size(edge.label)) for edge in edges],
@@ -38,17 +65,21 @@ def drawing(flow: Flow, funnel: Funnel) -> Html:
     # Solid lines go on top, where several arrows share a path.
     routes.sort(key=lambda pair: pair[0].kind not in _DETOURS)
     arrows = [_arrow(edge, route, upwards=route[0] is layout.boxes[edge.target]) for edge, route in routes]
+    width, height = round(layout.width), round(layout.height)
     return tag(
-        "div.drawing",
-        tag("svg", *arrows, width=round(layout.width), height=round(layout.height), aria_hidden="true"),
+        "svg.drawing",
+        *arrows,
         *(_placed(route[1], tag(f"span.label.{e.kind}", e.label, title=e.label)) for e, route in routes if e.label),
         *(_placed(layout.boxes[key], card) for key, (_, card) in cards.items()),
-        style=f"width:{layout.width:.0f}px;height:{layout.height:.0f}px",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
     )
 
 
-def chips(counts: dict[str, int]) -> list[Html]:
-    return [tag(f"span.chip.{name}", tag("b", f"{count:,}"), f" {name}") for name, count in counts.items() if count]
+def chips(counts: dict[str, int], captions: Captions = _AS_WRITTEN) -> list[Html]:
+    present = {name: count for name, count in counts.items() if count}
+    return [tag(f"span.chip.{name}", tag("b", f"{n:,}"), f" {captions.status(name)}") for name, n in present.items()]
 
 
 def _merged(edges: list[Edge]) -> list[Edge]:
@@ -67,27 +98,29 @@ def _with_count(edge: Edge, nodes: dict[str, Node], funnel: Funnel) -> Edge:
     return edge
 
 
-def _card(node: Node, funnel: Funnel, steps: dict[str, StepCounts]) -> tuple[Size, Html]:
+def _card(
+    node: Node, details: list[str], funnel: Funnel, steps: dict[str, StepCounts], captions: Captions
+) -> tuple[Size, Html]:
     whole = funnel.instances
     if node.kind == "join":
-        return (110, 26), tag("div.join", node.lines[0])
+        return (110, 26), tag("div.join", captions.sentence(node.lines[0]))
     if node.kind == "start":
-        name, count, here = "started", whole, funnel.before_first_step
+        count, here = whole, funnel.before_first_step
     elif node.step is None:
-        name, count, here = "completed", funnel.statuses.get("completed", 0), {}
+        count, here = funnel.statuses.get("completed", 0), {}
     else:
         step = steps[node.step]
         # Those who completed are in the last card.
-        name, count, here = node.step, step.reached, {"running": step.now, **step.ended, "completed": 0}
-    details = [part for line in node.lines[1:] for part in re.split(" (?=when )", line, maxsplit=1) if part]
-    shown = chips(here)
+        count, here = step.reached, {"running": step.now, **step.ended, "completed": 0}
+    name, link, shown = captions.title(node), captions.link(node), chips(here, captions)
     chip_rows = [tag("div.chips", *shown[start : start + 2]) for start in range(0, len(shown), 2)]
     card = tag(
-        f"div.card.{node.kind}" + ("" if count else ".unreached"),
+        f"{'a' if link else 'div'}.node.{node.kind}" + ("" if count else ".unreached"),
         tag("div.head", tag("b", name, title=name), tag("strong", f"{count:,}"), tag("small", percent(count, whole))),
         *(tag("div.detail", line, title=line) for line in details),
         bar(count, whole),
         *chip_rows,
+        **({"href": link} if link else {}),
     )
     return (_CARD_WIDTH, _CARD_FRAME + _LINE * len(details) + _CHIP_LINE * len(chip_rows)), card
 
@@ -97,8 +130,8 @@ def _label_size(label: str) -> Size:
 
 
 def _placed(box: Box, content: Html) -> Html:
-    where = f"left:{box.x - box.width / 2:.0f}px;top:{box.top:.0f}px;width:{box.width:.0f}px;height:{box.height:.0f}px"
-    return tag("div.placed", content, style=where)
+    where = {"x": box.x - box.width / 2, "y": box.top, "width": box.width, "height": box.height}
+    return tag("foreignObject", content, **{name: round(value) for name, value in where.items()})
 
 
 def _arrow(edge: Edge, route: list[Box], *, upwards: bool) -> Html:
