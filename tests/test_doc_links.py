@@ -65,3 +65,10 @@ def test_a_missing_file_or_heading_is_noticed(tmp_path):
         encoding="utf-8",
     )
     assert broken_links(page) == ["page.md#gone", "gone.png"]
+
+
+@pytest.mark.parametrize("page", ["docs/contributors/architecture.md", "CONTRIBUTING.md"])
+def test_every_path_that_contributors_are_sent_to_exists(page):
+    paths = re.findall(r"`(\w+/[\w./]*)`", (ROOT / page).read_text(encoding="utf-8"))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []

@@ -229,6 +229,14 @@ async def test_an_unknown_key_fails_the_job_by_name_writes_nothing_and_stops_the
     assert not await crm.find("contacts")
 
 
+async def test_a_job_that_is_terminated_reports_in_the_crms_own_names(producer, system, hook):
+    job = await producer.send("requestUrl", {"url": hook.url}, runAt="2999-01-01")
+    await system.until(instance := f"{WS}:requestUrl:{job}", step="runAt")
+    await (await system.temporal()).get_workflow_handle(instance).terminate()
+    report = await producer.report(job)
+    assert (report["isError"], report["error"]["code"]) == (True, "cancelled")
+
+
 async def test_half_an_emoji_does_not_stop_a_job(producer, crm):
     created = await producer.result("createObject", {"model": "lead", "fields": {"title": "好的\ud83d"}})
     assert (await crm.read("leads", created["id"]))["title"] == "好的\ufffd"
