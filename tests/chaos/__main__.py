@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,7 @@ import stamina
 import uvloop
 
 from cli.stack.servers import Stack
+from tests.chaos.judge import Verdict
 from tests.chaos.scenarios import SCENARIOS, Sizes, play
 
 _MOST_SHOWN = 8
@@ -32,23 +34,28 @@ def report(name, verdict, failures, seconds):
     sys.stdout.flush()
 
 
-async def play_all(stack, folder, options):
+async def play_all(names, stack, folder, options, *, at_once):
+    """The names of those that failed. They start in turn, since many starts at once would starve the others."""
     sizes = Sizes(**{name: getattr(options, name) for name in asdict(Sizes())})
-    room, failed = asyncio.Semaphore(options.at_once), []
+    room, failed = asyncio.Semaphore(at_once), []
 
-    async def one(name):
-        async with room:
-            (folder / name).mkdir()
-            began = time.monotonic()
-            verdict, failures = await play(SCENARIOS[name], stack, folder / name, sizes, options.seed)
+    async def one(name, started):
+        (folder / name).mkdir()
+        began = time.monotonic()
+        try:
+            verdict, failures = await play(SCENARIOS[name], stack, folder / name, sizes, options.seed, started=started)
+        except Exception:
+            verdict, failures = Verdict(), [traceback.format_exc()]
+        started()
+        room.release()
         report(name, verdict, failures, time.monotonic() - began)
         failed.extend([name] if failures else [])
 
-    names = [name for name in SCENARIOS if name in options.only and name not in options.skip]
-    await asyncio.gather(*(one(name) for name in names if not SCENARIOS[name].alone))
-    for name in names:
-        if SCENARIOS[name].alone:
-            await one(name)
+    async with asyncio.TaskGroup() as playing:
+        for name in names:
+            await room.acquire()
+            playing.create_task(one(name, (started := asyncio.Event()).set))
+            await started.wait()
     return failed
 
 
@@ -67,8 +74,14 @@ def main():
     stamina.instrumentation.set_on_retry_hooks([])
     warnings.filterwarnings("ignore", "coroutine 'Connection.close' was never awaited")
     print(f"Seed {options.seed}. Logs are in {folder}, and are kept if a scenario fails.", flush=True)
-    with Stack(folder / "stack", usual_ports=False) as stack:
-        failed = uvloop.run(play_all(stack, folder, options))
+    chosen = [name for name in SCENARIOS if name in options.only and name not in options.skip]
+    began, failed = time.monotonic(), []
+    # Those that kill the servers get new ones, which have little to recover and so come back quickly.
+    for group, alone, at_once in (("shared", False, options.at_once), ("alone", True, 1)):
+        if names := [name for name in chosen if SCENARIOS[name].alone == alone]:
+            with Stack(folder / group, usual_ports=False) as stack:
+                failed += uvloop.run(play_all(names, stack, folder, options, at_once=at_once))
+    print(f"{len(chosen) - len(failed)} of {len(chosen)} scenarios passed, in {time.monotonic() - began:.0f} s.")
     if failed:
         sys.exit(f"Failed: {' '.join(failed)}")
     shutil.rmtree(folder)

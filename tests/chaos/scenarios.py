@@ -29,7 +29,7 @@ class Sizes:
 class Scenario:
     play: Callable
     alone: bool = False
-    """It kills a server, or needs the whole machine."""
+    """It kills a shared server, or needs the whole machine."""
     by_name_only: bool = False
     """It is too long for every run."""
     workspace: dict | None = None
@@ -54,6 +54,8 @@ SCENARIOS = {
     "temporal-tools": Scenario(races.temporal_tools),
     "killed-then-voided": Scenario(senders.killed_then_voided),
     "killed-after-sending": Scenario(senders.killed_after_sending),
+    "killed-after-answering": Scenario(outages.killed_after_answering, servers=servers.own_mongo),
+    "stopped-without-temporal": Scenario(outages.stopped_without_temporal, servers=servers.own_temporal),
     "trigger-races-void": Scenario(races.trigger_races_void),
     "unrouted-void": Scenario(senders.unrouted_void),
     "killed-in-a-branch": Scenario(senders.killed_in_a_branch),
@@ -71,14 +73,12 @@ SCENARIOS = {
     "limits": Scenario(limits.at_the_limits),
     "failover-unnamed": Scenario(disasters.failover, servers=partial(servers.replica_set, named=False)),
     "rolling-restart": Scenario(outages.rolling_restart),
+    "contenders": Scenario(outages.contenders, servers=servers.own_mongo, workspace=outages.CAP),
     "silent-connections": Scenario(disasters.silent_connections, servers=servers.mongo_behind_a_proxy),
     "skewed-clocks": Scenario(disasters.skewed_clocks, skews=disasters.SKEWS),
     "mongo-restored": Scenario(disasters.mongo_restored),
     "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
     "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
-    "killed-after-answering": Scenario(outages.killed_after_answering, alone=True),
-    "contenders": Scenario(outages.contenders, alone=True, workspace=outages.CAP),
-    "stopped-without-temporal": Scenario(outages.stopped_without_temporal, alone=True),
     "servers-killed": Scenario(outages.servers_killed, alone=True),
     "batch-alone": Scenario(crowd.one_at_a_time, alone=True),
     "soak": Scenario(soak.soak, alone=True),
@@ -86,10 +86,11 @@ SCENARIOS = {
 }
 
 
-async def play(scenario, stack, folder, sizes, seed):
-    """The verdict, and what in it fails the scenario."""
+async def play(scenario, stack, folder, sizes, seed, *, started=lambda: None):
+    """The verdict, and what in it fails the scenario. `started` is called once its processes are ready."""
     how = {"workspace": scenario.workspace, "without": scenario.without, "skews": scenario.skews}
     async with scenario.servers(stack, folder) as own, new_world(own, folder, seed=seed, **how) as world:
+        started()
         if scenario.must_find:
             return await _control(scenario, world, sizes)
         try:

@@ -45,7 +45,7 @@ async def unrouted_void(world, sizes):
 
 async def killed_then_voided(world, sizes):
     """A worker is killed at each write from the claim to the record, and a void follows."""
-    await world.publish("offer", text("offer"), wait(), text("more"))
+    await world.publish("offer", text("offer", onError="wait"), wait(), text("more"))
     # The last comes first, so that no customer's recovery runs into the next one's trap.
     after_the_call = ("recorded", "sent", "task.accepted", "task.made", "task.answered")
     for point in (*after_the_call, "task.calling", "checked", "claimed"):

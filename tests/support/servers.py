@@ -48,6 +48,16 @@ async def replica_set(stack, folder, *, named):
 
 
 @asynccontextmanager
+async def own_mongo(stack, folder):
+    server = Mongo(folder / "mongo", stack.programs, Ports(usual=False))
+    try:
+        await asyncio.to_thread(server.start)
+        yield like(stack, mongo=server, mongo_url=server.url)
+    finally:
+        server.kill()
+
+
+@asynccontextmanager
 async def own_temporal(stack, folder, **dynamic_config):
     class Configured(Temporal):
         def _prepare(self):
