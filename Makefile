@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lint test chaos upgrade bench
+.PHONY: demo lint test chaos crowd upgrade bench
 
 demo: $(INSTALLED)
 	$(BIN)/genjin demo
@@ -19,6 +19,10 @@ test: lint
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos
+
+# 8,000 customers of 40 employees fall due at one instant, and must make 40 tasks.
+crowd: $(INSTALLED)
+	$(BIN)/python -m tests.chaos --only batch-crowd
 
 upgrade: $(INSTALLED)
 	$(BIN)/pytest tests/upgrade/from_release.py

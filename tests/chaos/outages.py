@@ -10,7 +10,6 @@ from pymongo import MongoClient
 from adapters.mongo.instances import Instances
 from tests.chaos.judge import records
 from tests.chaos.races import exclusive
-from tests.chaos.soak import under_load
 from tests.chaos.world import CREATE, CRM_WORKSPACE, call, text, wait
 
 CAP = {"message_cap": {"count": 3, "per": "7d"}}
@@ -49,10 +48,6 @@ async def contenders(world, sizes):
     for name in names:
         await world.void(f"capped-{name}")
         assert len(world.sandbox.tasks(f"capped-{name}")) == 3
-
-
-async def servers_killed(world, sizes):
-    await under_load(world, ["kill Temporal", "kill MongoDB", "kill a bridge", "kill a worker", "kill RabbitMQ"], 500)
 
 
 async def killed_after_answering(world, sizes):

@@ -79,7 +79,7 @@ SCENARIOS = {
     "mongo-restored": Scenario(disasters.mongo_restored),
     "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
     "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
-    "servers-killed": Scenario(outages.servers_killed, alone=True),
+    "batch-soak": Scenario(soak.batch_soak, alone=True),
     "batch-alone": Scenario(crowd.one_at_a_time, alone=True),
     "soak": Scenario(soak.soak, alone=True),
     "batch-crowd": Scenario(crowd.due_at_one_instant, alone=True, by_name_only=True),

@@ -31,7 +31,7 @@ MIX = {
 }
 
 
-async def publish_journey(world):
+async def publish_journey(world, *, batch=False):
     await world.publish(
         "journey",
         {"id": "welcome", "action": "sendWelcome", "with": {"text": "welcome"}, "saveAs": "welcome"},
@@ -41,6 +41,7 @@ async def publish_journey(world):
         wait(),
         call("answered"),
         on="friend.added",
+        batch=batch,
         **COUNTING,
     )
 
@@ -99,10 +100,10 @@ async def _backlog_is_bounded(world):
         await asyncio.sleep(0.5)
 
 
-async def under_load(world, kinds, events):
+async def under_load(world, kinds, events, *, batch=False):
     """Each fault has a round of its own share of the events, so that none falls on an idle system."""
     dice, busy = world.random, defaultdict(asyncio.Lock)
-    await publish_journey(world)
+    await publish_journey(world, batch=batch)
     await world.chain("chain0")
     if "kill RabbitMQ" in kinds[:4]:
         # RabbitMQ loses a quorum queue that is killed in its first seconds.
@@ -137,3 +138,8 @@ async def soak(world, sizes):
     deck = [kind for kind, count in MIX.items() for _ in range(count)]
     kinds = world.random.sample(deck * -(-sizes.faults // len(deck)), sizes.faults)
     await under_load(world, kinds, sizes.events)
+
+
+async def batch_soak(world, sizes):
+    """Every kind of fault once, while a third of the customers leave batches that are being made or replaced."""
+    await under_load(world, world.random.sample(list(MIX), len(MIX)), 600, batch=True)

@@ -99,7 +99,7 @@ class World:
         self.stalls: list[tuple[int, int]] = []
         """When a worker was frozen or MongoDB was away, either of which can come between a check and its send."""
         self.tapping: set[str] = set()
-        """The employee sends a task that is for these customers only. Every other task must be withdrawn."""
+        """The employee sends a task that can reach only these customers. Every other task must be withdrawn."""
         self.tapped_unseen: set[str] = set()
         """Tasks that were sent between their last read and their cancel, which is the one stated limit of batches."""
         self.results_queue = f"results-{system.name}"
@@ -127,8 +127,9 @@ class World:
 
     async def keep_tapping(self):
         while True:
-            for task in self.sandbox.tasks():
-                if task["status"] == "waiting" and self.tapping.issuperset(task["holders"]):
+            for task in (task for task in self.sandbox.tasks() if task["status"] == "waiting"):
+                contacts = [to for to, by in task["holders"].items() if self.sandbox.company.status(by, to) == "friend"]
+                if contacts and self.tapping.issuperset(contacts):
                     self.sandbox.tap(task=task["msgid"])
             await asyncio.sleep(0.5)
 
