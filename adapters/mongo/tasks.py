@@ -266,6 +266,11 @@ class Tasks(Service):
         change = {"$set": values | {"queue": "live", "due": now_ms()}, "$unset": {"lease": "", "dropAt": ""}}
         await self.collection.update_one({"_id": task.id, "state": {"$in": states}}, change)
 
+    async def is_being_made_alone(self, task: str) -> bool:
+        """Whether its one member's own activity still has it. That activity wakes nobody with the outcome."""
+        query = {"_id": task, "lease": task, "origin.batched": False}
+        return await self.collection.find_one(query, ["_id"]) is not None
+
     async def has_rival(self, task: Task) -> bool:
         """Whether the answer is missing for another task of this kind and sender too."""
         alike = {"state": "called", "sender": task.sender, "toGroups": task.to_groups or None}

@@ -62,6 +62,7 @@ SCENARIOS = {
     "deadlines-in-an-outage": Scenario(races.deadlines_in_an_outage),
     "events-race-the-end": Scenario(races.events_race_the_end),
     "hanging-target": Scenario(senders.hanging_target),
+    "slow-answers": Scenario(senders.slow_answers),
     "wrong-key": Scenario(senders.wrong_key),
     "lost-claim": Scenario(outages.lost_claim),
     "gate-off": Scenario(senders.unrouted_void, without="gate", must_find="sent after a void"),

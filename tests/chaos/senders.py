@@ -6,7 +6,7 @@ from adapters.mongo.filters import InstanceFilter
 from cli.sandbox.customer_messages import create_task
 from engine.operations import instances as operations
 from engine.reports.instances import list_instances
-from tests.chaos.world import PATIENCE_S, call, subject_of, text, wait
+from tests.chaos.world import CREATE, PATIENCE_S, call, subject_of, text, wait
 
 
 async def listed_as_unknown(world):
@@ -145,6 +145,19 @@ async def hanging_target(world, sizes):
         release.set()
         if name in world.tapping:
             world.expect("hang", name, "completed", sends=("first", "offer"))
+
+
+async def slow_answers(world, sizes):
+    """WeCom is so slow to make a task that another worker asks what came of it. The flow goes on before any tap."""
+    await world.publish("offer", text("offer"), call("after"))
+    names = [f"c{n}" for n in range(12)]
+    world.sandbox.inject(CREATE, delay=4, times=len(names))
+    world.faults += 1
+    await world.send(*(world.trigger("offer", name) for name in names))
+    await world.eventually(lambda: len({received.path for received in world.hook.calls}) == len(names))
+    world.tapping |= set(names)
+    for name in names:
+        world.expect("offer", name, "completed", sends=("offer", "after"), messages={"offer": "delivered"})
 
 
 async def wrong_key(world, sizes):
