@@ -109,9 +109,17 @@ async def publish_everywhere(
 
 
 def _published(flow: Flow, settings: WorkspaceSettings, *, changed: bool) -> Published:
-    listens = sorted({*_listened(flow), *(flow.trigger.on if flow.trigger else ())})
-    warnings = unraised_warnings(settings, listens)
+    listens, warnings = _event_types(flow), warnings_about(flow, settings)
     return Published(flow=flow.name, version=flow.version, changed=changed, listens=listens, warnings=warnings)
+
+
+def warnings_about(flow: Flow, settings: WorkspaceSettings) -> list[str]:
+    """One for each event that the flow needs, and that no configured source raises."""
+    return unraised_warnings(settings, _event_types(flow))
+
+
+def _event_types(flow: Flow) -> list[str]:
+    return sorted({*_listened(flow), *(flow.trigger.on if flow.trigger else ())})
 
 
 async def _make_live(catalog: Catalog, workspace: str, live: LiveFlows, flows: dict[str, Flow]) -> bool:
