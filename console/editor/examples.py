@@ -29,7 +29,12 @@ steps:
 """
 _ABOUT = {
     "onboarding": translatable("A welcome, a tip on day two, and a check-in for those who stayed silent for a week."),
+    "birthday": translatable("Greets each customer on their birthday, once their record has the date."),
+    "weekly-vip": translatable("Every Friday, a message to the customers who have the tag VIP."),
+    "win-back": translatable("A coupon for those who have not bought for 60 days, with a count of who comes back."),
+    "offer-test": translatable("Finds out which of two offers sells more, against customers who get neither."),
     "unpaid-order": translatable("Reminds a customer of an unpaid order twice, and then tells their employee."),
+    "shop-order": translatable("Reminds a buyer of an unpaid order, when the shop knows only their phone number."),
     "keyword-reply": translatable("Answers a question about prices, and calls a person in when asked."),
     "group-join": translatable("Tells the team of a new group member, and tries two offers a day later."),
     "webinar": translatable("A reminder an hour before it starts, and the replay for those who miss it."),

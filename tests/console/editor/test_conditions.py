@@ -9,7 +9,7 @@ from genjin.check import InvalidFlow, load_flow
 from genjin.jsondata import to_text
 
 SUBJECTS = {"list": "customer.tags", "time": "customer.last['order.paid']", "value": "customer.attributes.等级"}
-VALUES = {"text": "it's \\ && \"VIP\" || S V", "number": "-1.5", "days": "60", "none": ""}
+VALUES = {"text": 'it\'s \\ && "VIP" || S V', "number": "-1.5", "days": "60", "none": ""}
 ROWS = [Row(SUBJECTS[each.subjects], each.name, VALUES[each.blank]) for each in COMPARISONS.values()]
 
 

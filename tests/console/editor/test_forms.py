@@ -109,7 +109,9 @@ def test_a_custom_action_gets_a_form_from_its_arguments(monkeypatch):
     monkeypatch.setattr(forms, "flow_contracts", lambda: {"coupon": Contract(name="coupon", arguments=Coupon)})
     sheet = Sheet("steps:\n  - {id: give, action: coupon}\n", "1", "en")
     typed = {"amount": ["number", "20"], "when": ["text", "a && b"], "shops": ["names", "甲", ""]}
-    form = submitted(sheet, **{f"f.with.{key}": texts for key, texts in (typed | {"urgent": ["checkbox", "on"]}).items()})
+    form = submitted(
+        sheet, **{f"f.with.{key}": texts for key, texts in (typed | {"urgent": ["checkbox", "on"]}).items()}
+    )
     [step] = value_of(sheet.submit(form)[0])["steps"]
     assert step["with"] == {"amount": 20, "when": "a && b", "shops": ["甲"], "urgent": True}
 

@@ -47,7 +47,9 @@ def test_only_the_changed_value_is_written_again():
 
 def test_a_comment_moves_and_goes_with_its_step():
     moved = edited(FLOW, lambda flow: flow["steps"].reverse())
-    assert moved.index("# the end") < moved.index("# Then write.\n  - id: write") < moved.index("# First wait.\n  - id:")
+    assert (
+        moved.index("# the end") < moved.index("# Then write.\n  - id: write") < moved.index("# First wait.\n  - id:")
+    )
     removed = edited(FLOW, lambda flow: flow["steps"].pop(0))
     assert [line for line in FLOW.splitlines() if line not in removed.splitlines()] == [
         "  # First wait.",
