@@ -293,7 +293,7 @@ class Names(Field):
     widget: str = "names"
 
     def fits(self, value: Any) -> bool:
-        return all(map(_is_one_line, value)) if isinstance(value, list) else _is_one_line(value) and "${{" not in value
+        return all(map(_is_one_line, value)) if isinstance(value, list) else _is_one_line(value) and "${{" not in str(value)
 
     def to_texts(self, value: Any) -> list[str]:
         return as_names(value)

@@ -218,7 +218,7 @@ document.addEventListener("click", async (event) => {
     event.preventDefault();
     await save();
     if (unsaved) byId("not-saved").scrollIntoView({ block: "center" });
-    else if (clicked.matches(".node")) await showPart(clicked.href);
+    else if (clicked.matches(".part")) await showPart(clicked.href);
     else location.href = clicked.href;
   }
 });

@@ -31,7 +31,7 @@ async def saved(page):
 
 
 async def open_part(page, name):
-    await page.locator(".node", has=page.get_by_text(name, exact=True)).click()
+    await page.locator(".part", has=page.get_by_text(name, exact=True)).click()
     await expect(page.locator("#panel-title")).to_have_text(name)
 
 
@@ -63,7 +63,7 @@ async def test_an_operator_publishes_an_example_changes_it_and_undoes_the_change
     first_wording = f"{MARKUP}${{{{ default(customer.name, '朋友') }}}}"
     await expect(text).to_have_value(first_wording)
     await page.get_by_role("link", name="检查并发布").click()
-    await expect(page.locator(".timeline")).to_contain_text(MARKUP)
+    await expect(page.locator(".simulation")).to_contain_text(MARKUP)
     assert not await page.locator("main img").count()
     await publish()
     assert await live_wording() == first_wording
@@ -140,10 +140,10 @@ async def test_the_review_backtests_a_change_and_simulates_a_later_event(console
     await page.get_by_role("textbox", name="YAML").fill(FLOW.replace("旧的", "新的"))
     await page.get_by_role("link", name="Review and publish").click()
     await expect(page.get_by_role("region", name="Backtest")).to_contain_text("Would get different messages 2")
-    await expect(page.locator(".timeline")).to_contain_text("新的问候")
+    await expect(page.locator(".simulation")).to_contain_text("新的问候")
     await page.get_by_label("Event", exact=True).select_option("deal.won")
-    await expect(page.locator(".timeline")).to_contain_text("Voided")
-    await expect(page.locator(".timeline")).not_to_contain_text("新的问候")
+    await expect(page.locator(".simulation")).to_contain_text("Voided")
+    await expect(page.locator(".simulation")).not_to_contain_text("新的问候")
 
 
 async def test_the_second_of_two_editors_is_told_and_keeps_what_they_typed(console, workspace, new_page):
