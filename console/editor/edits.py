@@ -29,6 +29,7 @@ _NEW_STEPS: dict[str, JsonObject] = {
 _NEW_TRIGGERS: dict[str, JsonObject] = {
     "event": {"on": "friend.added", "instanceKey": ["employeeId", "customerId"]},
     "schedule": {"schedule": {"at": "10:00"}, "maxAudience": 1000},
+    "once": {"schedule": {"once": ""}, "maxAudience": 1000},
 }
 
 
@@ -88,7 +89,9 @@ def remove_branch(step: OutlineStep, name: str) -> None:
 
 
 def trigger_kind(outline: Outline) -> str:
-    return "none" if not outline.has_trigger else "schedule" if "schedule" in outline.trigger else "event"
+    if "schedule" in outline.trigger:
+        return "once" if "once" in as_map(outline.trigger["schedule"]) else "schedule"
+    return "event" if outline.has_trigger else "none"
 
 
 def change_trigger(outline: Outline, kind: str) -> None:
@@ -98,9 +101,10 @@ def change_trigger(outline: Outline, kind: str) -> None:
     if kind not in _NEW_TRIGGERS:
         flow.pop("trigger", None)
         return
-    kept = {key: value for key, value in as_map(flow.get("trigger")).items() if key not in EVENT_KEYS + SCHEDULE_KEYS}
+    dropped = SCHEDULE_KEYS if kind == "event" else (*EVENT_KEYS, "schedule")
+    kept = {key: value for key, value in as_map(flow.get("trigger")).items() if key not in dropped}
     flow["trigger"] = copy.deepcopy(_NEW_TRIGGERS[kind]) | {"reenter": "afterEnd"} | kept
-    if kind == "schedule":
+    if kind != "event":
         flow.setdefault("batch", True)
 
 

@@ -45,6 +45,11 @@ class Shown:
         """The children, with the children of each open group in its place."""
         return [member for child in self.children for member in (child.children if child.is_open else [child])]
 
+    @property
+    def advanced(self) -> list["Shown"]:
+        """The members that are folded away, the group's own first."""
+        return sorted((each for each in self.members if each.field.advanced), key=lambda each: len(each.place))
+
     def walk(self) -> Iterator["Shown"]:
         yield self
         for child in self.children:
@@ -293,7 +298,11 @@ class Names(Field):
     widget: str = "names"
 
     def fits(self, value: Any) -> bool:
-        return all(map(_is_one_line, value)) if isinstance(value, list) else _is_one_line(value) and "${{" not in str(value)
+        return (
+            all(map(_is_one_line, value))
+            if isinstance(value, list)
+            else _is_one_line(value) and "${{" not in str(value)
+        )
 
     def to_texts(self, value: Any) -> list[str]:
         return as_names(value)

@@ -147,7 +147,7 @@ class _Deriver:
             unset = {"": ""} if model in ("SwitchCase", "SplitArm") else choices
             return fields.Text(widget="menu", options=unset | words.targets(self.step))
         if model == "Schedule" and key in ("at", "once"):
-            return fields.Clock(widget="time" if key == "at" else "datetime-local")
+            return fields.Clock() if key == "at" else fields.Clock(widget="datetime-local", when_blank="")
         match key:
             case "on":
                 return fields.Names(options=words.events)
@@ -164,8 +164,14 @@ class _Deriver:
             case "until":
                 return fields.Moment()
             case "schedule":
-                return replace(self._by_type(key, schema), when_blank={})
+                return self._schedule()
         return None
+
+    def _schedule(self) -> Group:
+        """The kind of trigger has chosen between `once` and the other keys."""
+        schema, given = self.root["$defs"]["Schedule"], as_map(self.words.outline.trigger.get("schedule"))
+        keys = [key for key in schema["properties"] if key in given or (key == "once") == ("once" in given)]
+        return replace(self.group(schema, only=keys), when_blank={})
 
     def _subjects(self, model: str, key: str) -> dict[str, str]:
         outline = self.words.outline

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from adapters.clock import now_ms
+from adapters.wecom.diagnosis import unraised_warnings
 from console.access import Manager, Visit
 from console.editor import drafting, labels, simulation, summaries
 from console.editor.changes import describe_change
@@ -17,7 +18,7 @@ from console.editor.sheet import SETTINGS, Sheet
 from console.editor.vocabulary import Vocabulary
 from console.rendering import redirect, render
 from console.work import LongWork, Progress
-from engine.operations.versions import WasRolledBack, warnings_about
+from engine.operations.versions import WasRolledBack, event_types
 from engine.reports.audience import count_audience
 from engine.reports.backtest import backtest
 from engine.reports.flows import diff_drafts
@@ -50,6 +51,7 @@ async def _review_page(visit: Visit, checked: Checked, *, was_rolled_back: bool 
     shared: dict[str, Any] = {"checked": checked, "draft": draft, "sheet": sheet, "settings": SETTINGS}
     if checked.problems or sheet is None:
         return render(visit, "editor/mistakes.html", **shared)
+    settings = visit.services.settings.workspace(visit.workspace)
     differences = await diff_drafts(visit.services, visit.workspace, checked.texts)
     difference = next(each for each in differences if each.flow == draft.flow)
     live = Vocabulary(Outline(checked.live.get(draft.flow, checked.flow).to_json()), visit.language, checked.live)
@@ -61,7 +63,7 @@ async def _review_page(visit: Visit, checked: Checked, *, was_rolled_back: bool 
         **await asyncio.to_thread(_simulate, visit, checked, sheet.words),
         difference=difference,
         changes=[describe_change(each, live, sheet.words) for each in difference.changes],
-        warnings=warnings_about(checked.flow, visit.services.settings.workspace(visit.workspace)),
+        unraised={kind: why for kind in event_types(checked.flow) for why in unraised_warnings(settings, [kind])},
         batch_notes=await asyncio.to_thread(notes_on_batches, checked.loaded),
         was_rolled_back=was_rolled_back,
         backtest_days=_BACKTEST_DAYS,

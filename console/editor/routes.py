@@ -72,7 +72,7 @@ async def show_draft(visit: Manager, flow: str, part: str = "") -> Response:
         sheet = await asyncio.to_thread(Sheet, checked.draft.text, part, visit.language, checked.live)
     except InvalidFile:
         sheet = None
-    known = [*flow_contracts(), *(kind for kind in KINDS if kind != "action")]
+    known = [*filter(None, flow_contracts()), *(kind for kind in KINDS if kind != "action")]
     return render(
         visit,
         "editor/yaml.html" if part == YAML or sheet is None else "editor/forms.html",

@@ -87,7 +87,7 @@ class Sheet:
         """Take the fields, and then the button that was pressed. Gives the new text, and the part to show next."""
         flow = self.outline.data
         if step := self.step:
-            if (new := self._form.read(form, _FORM, step.data)) != step.data:
+            if repr(new := self._form.read(form, _FORM, step.data)) != repr(step.data):
                 edits.replace_step(self.outline, step, new)
         else:
             flow = self._form.read(form, _FORM, flow)

@@ -107,6 +107,11 @@ def _line(words: Vocabulary, line: JsonObject, zone: ZoneInfo) -> Line:
             text = "\n".join(filter(None, (as_name(arguments.get(key)) for key in ("title", "text"))))
             title = words.kind(line["action"]) if "/" in line["step"] else step
             return Line(at=at, icon=icon_of(line["action"]), title=title, message=text)
+        case "waiting" if "/" not in line["step"]:
+            until = from_ms(line["until"], zone).strftime("%m-%d %H:%M")
+            return Line(at=at, icon="clock", title=step, detail=_("Waits until %(time)s") % {"time": until})
+        case "split":
+            return Line(at=at, icon="flows", title=step, detail=f"{line['share']} → {words.target(line['next'])}")
         case "condition":
             wording = _("True: %(condition)s") if line["result"] else _("Not true: %(condition)s")
             return Line(at=at, icon="flows", title=step, detail=wording % {"condition": words.condition(line["when"])})
@@ -119,4 +124,4 @@ def _line(words: Vocabulary, line: JsonObject, zone: ZoneInfo) -> Line:
             )
         case "attempt" | "error":
             return Line(at=at, icon="warning", title=step, detail=sentence, has_failed=True)
-    return Line(at=at, icon="flows" if line["kind"] == "split" else "clock", title=step, detail=sentence)
+    return Line(at=at, icon="clock", title=step, detail=sentence)

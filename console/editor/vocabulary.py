@@ -87,6 +87,9 @@ class Vocabulary:
     def event(self, kind: str) -> str:
         return self.label(labels.EVENTS, kind)
 
+    def events_named(self, kinds: Iterable[str]) -> list[str]:
+        return [self.event(kind) for kind in kinds]
+
     def key_fields(self) -> dict[str, str]:
         return {name: self.label(labels.EVENT_FIELDS, name) for name in labels.EVENT_FIELDS if name.endswith("Id")}
 

@@ -109,16 +109,13 @@ async def publish_everywhere(
 
 
 def _published(flow: Flow, settings: WorkspaceSettings, *, changed: bool) -> Published:
-    listens, warnings = _event_types(flow), warnings_about(flow, settings)
+    listens = event_types(flow)
+    warnings = unraised_warnings(settings, listens)
     return Published(flow=flow.name, version=flow.version, changed=changed, listens=listens, warnings=warnings)
 
 
-def warnings_about(flow: Flow, settings: WorkspaceSettings) -> list[str]:
-    """One for each event that the flow needs, and that no configured source raises."""
-    return unraised_warnings(settings, _event_types(flow))
-
-
-def _event_types(flow: Flow) -> list[str]:
+def event_types(flow: Flow) -> list[str]:
+    """Those that start the flow or reach its instances."""
     return sorted({*_listened(flow), *(flow.trigger.on if flow.trigger else ())})
 
 
