@@ -10,6 +10,7 @@ from adapters.mongo.console_sessions import ConsoleSessions
 from adapters.mongo.console_work import ConsoleWork
 from adapters.mongo.customers import Customers
 from adapters.mongo.dead_letters import DeadLetters
+from adapters.mongo.drafts import Drafts
 from adapters.mongo.goals import Goals
 from adapters.mongo.inbox import Inbox
 from adapters.mongo.instances import Instances
@@ -37,6 +38,7 @@ async def make_indexes(services: Services) -> None:
         services.get(Catalog),
         services.get(DeadLetters),
         services.get(Audit),
+        services.get(Drafts),
         services.get(ConsoleSessions),
         services.get(ConsoleWork),
     )

@@ -4,11 +4,11 @@ import asyncio
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from adapters.mongo.console_work import ConsoleWork, Work
 from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from adapters.clock import now_ms
+from adapters.mongo.console_work import ConsoleWork, Work
 from adapters.wecom.diagnosis import unraised_warnings
 from console.access import Manager, Visit
 from console.editor import drafting, labels, simulation, summaries
