@@ -29,7 +29,7 @@ class FollowUp(Service):
         self._ledger = services.get(Ledger)
 
     async def reported(self, asked: Sequence[tuple[str, bool]]) -> list[tuple[str, JsonObject]]:
-        """What has come of messages in tasks, given for each whether its instance knows that it was accepted."""
+        """The new outcomes of messages in tasks. The caller says which it already knows to have been accepted."""
         return [
             (key, outcome_to_json(outcome))
             for key, knows_accepted in asked
@@ -46,7 +46,7 @@ class FollowUp(Service):
             # A request of format 1 gives no reason.
             why = request.why or (("voided" if effect.unwanted else "timeout") if effect.is_accepted else None)
             return await joining.leave(self._services, effect.key, why, knows_accepted=effect.is_accepted)
-        # Only an effect of format 1 does not know that it will be woken.
+        # A workflow of format 1 still asks by itself. A later one waits to be woken.
         return self._ledger.open(entry.final) if entry and entry.final else Unsettled(reported=True)
 
     async def read_back(self, call: Call) -> Outcome:
@@ -58,7 +58,7 @@ class FollowUp(Service):
         return outcome
 
     async def withdraw(self, call: Call, answer: str | None = None) -> Outcome:
-        """What cannot be withdrawn now stays in the ledger, for the reconciler."""
+        """Take the effect back. If that fails, it stays in the ledger, and the reconciler tries again."""
         outcome = await self._ask(call, lambda action, receipt: _PATIENTLY(action.withdraw, receipt, call, answer))
         if isinstance(outcome, Confirmed | Withdrawn):
             await self._ledger.conclude(call.key, outcome)

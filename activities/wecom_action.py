@@ -50,7 +50,7 @@ class WeComAction(Action[ArgumentsT]):
         except OverQuota as error:
             return until_there_is_room(error)
         except PyMongoError:
-            # A `send` lets this out only before its call or after a refusal, so the outcome is not in doubt.
+            # `send` raises this only before its call or after a refusal, so the outcome is not in doubt.
             return NotYet("store_unreachable", "MongoDB to answer", SECOND, _MOST_WAITS)
 
     async def read_back(self, receipt: JsonObject, call: Call) -> Confirmed | Unsettled:

@@ -35,7 +35,7 @@ class Caller:
 
     @property
     def workspace(self) -> str:
-        """The one to act in."""
+        """The workspace to act in."""
         if self.only_workspace is None:
             raise InvalidInput("the token is for all workspaces, so name one: add ?workspace=NAME")
         return self.only_workspace
@@ -61,7 +61,7 @@ class ApiTokens(Service):
         self._keys = [derive_key(secret, "api tokens") for secret in secret_keys(services.settings)]
 
     def mint(self, *, workspace: str | None, subject: str, rights: Iterable[Right], lifetime_ms: int) -> str:
-        """With None as its workspace, it is good for all."""
+        """Make a token. With None as its workspace, it is good for every workspace."""
         if not subject.strip():
             raise InvalidInput("a token needs a subject: the audit names it as the maker of each change")
         claims = {

@@ -10,7 +10,7 @@ _HASH_LENGTH = 32
 
 
 def instance_id(workspace: str, flow: str, *key: str) -> str:
-    """Also the Temporal workflow id, which PostgreSQL and MySQL hold to 255 characters."""
+    """It is also the Temporal workflow's id, which PostgreSQL and MySQL limit to 255 characters."""
     whole = ":".join(_RESERVED.sub(lambda found: f"%{ord(found[0]):02X}", part) for part in (workspace, flow, *key))
     if len(whole.encode()) <= limits.ID_BYTES:
         return whole

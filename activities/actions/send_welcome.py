@@ -62,7 +62,7 @@ class SendWelcomeAction(WeComAction[SendWelcome]):
 
 
 def _too_late(call: Call) -> bool:
-    """By the inbox's clock, since WeCom's may differ from this machine's."""
+    """Whether the welcome code has expired. Its age counts from when it was stored, since WeCom's clock may differ."""
     return now_ms() - call.trigger.stored > _CODE_LASTS_MS
 
 

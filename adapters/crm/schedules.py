@@ -58,12 +58,12 @@ class SweepSchedules(Service):
             )
 
     async def workspaces(self) -> list[str]:
-        """Those that have a schedule. Temporal's list may be a moment behind."""
+        """The workspaces that have a schedule. Temporal's list may be a moment behind."""
         listed = await (await self._temporal.client()).list_schedules()
         return [each.id.removeprefix(self._prefix) async for each in listed if each.id.startswith(self._prefix)]
 
     async def drop_if_from_settings(self, workspace: str) -> None:
-        """A schedule that an event made stays."""
+        """Delete the workspace's schedule if the settings made it. One that a message made stays."""
         handle = (await self._temporal.client()).get_schedule_handle(self._prefix + workspace)
         try:
             action = (await handle.describe()).schedule.action

@@ -12,7 +12,7 @@ class Chores(Service):
         self._chores = services.get(Mongo).own("turns", journaled=False)
 
     async def take(self, chore: str, every: int) -> Document | None:
-        """The notes that the last worker to do it left, or None if it is too soon to do it again."""
+        """Claim the chore, and return the notes from its last run. None if it is too soon to run it again."""
         now = now_ms()
         change = {"$set": {"format": STORED_FORMAT, "nextAt": now + every}}
         try:

@@ -40,7 +40,7 @@ class Deployment(Service):
         await self._collection.update_one(_ID, change, upsert=True)
 
     async def heartbeat(self, seen: Binding) -> int:
-        """Returns a count of heartbeats that the database has surely reached."""
+        """Add a heartbeat, and return a number that the stored count is now sure to have reached."""
         unchanged = _ID | {"namespaceId": seen.namespace_id, "restored": None}
         change = {"$set": {"aliveAt": now_ms()}, "$inc": {"heartbeats": 1}}
         return seen.heartbeats + (await self._collection.update_one(unchanged, change)).matched_count

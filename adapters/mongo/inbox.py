@@ -79,13 +79,13 @@ def event_key(workspace: str, event_id: str) -> str:
 
 
 def customer_of(event: Event) -> str | None:
-    """As it is indexed, for finding everything about one customer."""
+    """The event's customer id in its indexed form, by which everything about a customer is found."""
     text = key_text(event.data.get(CUSTOMER))
     return text[: limits.ID_BYTES] if text else None
 
 
 def employee_of(event: Event) -> str | None:
-    """As it is indexed and compared."""
+    """The event's employee id, in the form in which it is indexed and compared."""
     text = comparable(EMPLOYEE, event.data.get(EMPLOYEE))
     return text[: limits.ID_BYTES] if text else None
 
@@ -273,11 +273,11 @@ class Inbox(Service):
         return [events[pair] for pair in asked]
 
     def unrouted(self, workspace: str) -> AsyncIterator[list[StoredEvent]]:
-        """Those that were stored by now, without the rows of enrolments."""
+        """The events that still wait for a router, without the rows of enrolments."""
         return _pages(self.collection.find(_UNROUTED | {"workspace": workspace, "stored": {"$lte": now_ms()}}))
 
     async def of_format_1(self, *, after: int) -> AsyncIterator[list[StoredEvent]]:
-        """Of every workspace, from that position on."""
+        """The events of format 1 in every workspace, from that position on."""
         while True:
             query = {"position": {"$gt": _timestamp(after)}, "format": 1}
             with long_operation():
@@ -334,19 +334,19 @@ class Inbox(Service):
         ]
 
     async def with_unknown_alias(self, workspace: str, aliases: Sequence[Alias], *, limit: int) -> list[StoredEvent]:
-        """Those that named one of the aliases when no customer had it. The latest first."""
+        """The events that named one of the aliases when no customer had it. The latest first."""
         query = {"unknownAliases": {"$in": [alias_key(workspace, alias) for alias in aliases]}}
         found = self.collection.find(query, sort=[("position", -1)], limit=limit, hint="unknownAliases_1")
         return [StoredEvent.of(each) async for each in found]
 
     async def of_type(self, kind: str, customers: Sequence[str]) -> list[StoredEvent]:
-        """Of every workspace."""
+        """The events of that type in every workspace."""
         return [
             StoredEvent.of(each) async for each in self.collection.find({"customer": {"$in": customers}, "type": kind})
         ]
 
     async def since(self, workspace: str, kind: str, time: int) -> list[Event]:
-        """At least those of that type which were stored since `time`."""
+        """The events of that type that were stored since `time`, and perhaps a few earlier ones."""
         query = {"workspace": workspace, "type": kind, "position": {"$gt": _position_before(time)}}
         with long_operation():
             return [event_from(each) async for each in self.collection.find(query)]

@@ -58,7 +58,7 @@ class JobEndings(Service):
         return await self.collection.count_documents(_unchecked(**{"result.failures": {"$gt": 0}}))
 
     async def take(self, ref: str) -> EndedJob | None:
-        """Lease the job, or return None if another worker has. The lease is journaled, and with it the ending."""
+        """Lease the job, or return None if another worker has. Journaling the lease makes the ending durable."""
         lease = {"$set": {"result.due": now_ms() + LEASE}}
         found = await self.collection.find_one_and_update({"_id": ref, **_due()}, lease, {"trace": False})
         return EndedJob(Record.model_validate(found), found.get("result", {}).get("failures", 0)) if found else None
@@ -82,7 +82,7 @@ class JobEndings(Service):
         return decided
 
     async def excuse_format_1(self) -> None:
-        """Their producers expect nothing of the jobs that ended under release 0.1.0.
+        """Mark the jobs that ended under release 0.1.0 as owing no result, since their producers expect none.
 
         Only a later release sets `wake`, so a job that has it was cancelled during the upgrade, and does report.
         """

@@ -64,6 +64,6 @@ class Locks(Service):
             yield [Lock.model_validate(document) for document in page]
 
     async def delete(self, locks: Sequence[Lock]) -> None:
-        """One that was taken again since it was read stays."""
+        """Delete the locks, except any that was taken again since it was read."""
         if locks:
             await self.collection.bulk_write([DeleteOne({"_id": lock.name, "turn": lock.revision}) for lock in locks])

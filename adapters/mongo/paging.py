@@ -33,7 +33,7 @@ async def page(
         time, _, last = after.partition("_")
         if not (time.isascii() and time.isdecimal() and len(time) < 16 and last):
             raise InvalidInput("`after` is not one that an earlier page gave")
-        # Thousands can share one time, as in a batch. Asked for both parts at once, MongoDB would read them all.
+        # Thousands can share one time, as in a batch. One query for the rest and the later ones would read them all.
         same_time, other_times = {by: int(time), "_id": {beyond: last}}, {by: {beyond: int(time)}}
         queries = [{"$and": [query, part]} for part in (same_time, other_times)]
     order = [(by, direction), ("_id", direction)]

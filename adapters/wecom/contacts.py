@@ -44,7 +44,7 @@ async def read_follower(api: Api, employee: str, customer: str) -> JsonObject:
 
 
 async def read_followers(api: Api, customer: str) -> dict[str, JsonObject]:
-    """Empty for one who is nobody's contact."""
+    """The employees' records of the customer. There are none if the customer is nobody's contact."""
     try:
         return (await read_customer(api, customer))[1]
     except PermanentError as error:
@@ -70,7 +70,7 @@ async def read_contacts_page(api: Api, employee: str, cursor: str | None) -> tup
 
 
 async def read_employees(api: Api) -> list[str]:
-    """Those in the app's visible range who may use Customer Contact."""
+    """The employees in the app's visible range who may use Customer Contact."""
     return (await api.get("externalcontact/get_follow_user_list", {})).get("follow_user") or []
 
 

@@ -36,7 +36,7 @@ async def contact_changes(services: Services, workspace: str, employee: str | No
 
 
 def half_added_at(changes: list[Event]) -> int | None:
-    """The time of the half add, if the acceptance has not been reported, or only just."""
+    """When the customer was half added, unless the employee's acceptance was reported a while ago."""
     if changes and changes[-1].type == "friend.added" and not changes[-1].data.get("half"):
         changes = changes[:-1] if now_ms() - changes[-1].stored <= _JUST_ACCEPTED_MS else []
     return changes[-1].time if changes and changes[-1].data.get("half") else None

@@ -57,7 +57,7 @@ class KfAccounts(Service):
         return self._sealer.open(leased["token"]).decode() if leased.get("tokenUntil", 0) > now_ms() else None
 
     async def advance(self, leased: Document, cursor: str) -> bool:
-        """False if another reader has the account now."""
+        """Store the account's new cursor. False if another reader has the account now."""
         change = {"$set": {"cursor": cursor, "leaseUntil": now_ms() + _LEASE_MS}}
         return bool((await self.collection.update_one(_still_ours(leased), change)).matched_count)
 

@@ -41,7 +41,7 @@ async def create_acquisition_link(api: Api, state: str, name: str, employees: Se
 
 
 async def acquisition_link_ids(api: Api) -> list[str]:
-    """Those that this app made and that still work."""
+    """The ids of the links that this app made and that still work."""
     listed = api.listed("externalcontact/customer_acquisition/list_link", {"limit": 100}, "link_id_list")
     return [str(link_id) async for link_id in listed]
 

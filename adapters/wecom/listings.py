@@ -22,7 +22,7 @@ from genjin.jsondata import JsonObject
 
 
 def whole_listing(customer_id: str, customer: JsonObject, followers: Iterable[JsonObject], asked_at: int) -> Listing:
-    """From `externalcontact/get`."""
+    """Reads the answer of `externalcontact/get`."""
     contacts = [
         _contact(
             each, [Tag(id=tag.get("tag_id"), name=tag.get("tag_name")) for tag in each.get("tags") or []], asked_at
@@ -33,7 +33,7 @@ def whole_listing(customer_id: str, customer: JsonObject, followers: Iterable[Js
 
 
 def imported_listing(row: JsonObject, tag_names: Mapping[str, str | None], asked_at: int) -> Listing:
-    """From one row of `externalcontact/batch/get_by_user`."""
+    """Reads one row of `externalcontact/batch/get_by_user`."""
     customer, follower = row["external_contact"], row["follow_info"]
     tags = [Tag(id=tag_id, name=tag_names.get(tag_id)) for tag_id in follower.get("tag_id") or []]
     return _listing(customer["external_userid"], customer, [_contact(follower, tags, asked_at)], asked_at, whole=False)

@@ -21,7 +21,7 @@ _TRAVEL_MS = 2 * SECOND
 
 class OverQuota(RetryableError):
     def __init__(self, what: str, wait_ms: int) -> None:
-        # Those who wait would otherwise all come back in the same instant.
+        # The steps that wait for a limit would otherwise all come back in the same instant.
         wait_ms += random.randrange(_TRAVEL_MS)
         super().__init__("rate_limit", f"WeCom's limit on {what} is reached", retry_after_ms=wait_ms)
         self.what = what

@@ -35,7 +35,7 @@ async def find_tags(api: Api, names: Sequence[str]) -> list[Tag]:
 
 
 async def tag_names(api: Api) -> dict[str, str]:
-    """By id, as they are now."""
+    """The tags' present names, by their ids."""
     return {tag_id: name for tag_id, name, _ in await _read_library(api)}
 
 

@@ -196,7 +196,7 @@ class CatchUp:
         return "finished" if finished else "unfinished"
 
     async def with_unmade_tasks(self) -> None:
-        """A task may have been made of these since the copy, and no history need say so."""
+        """End the messages that waited for a task as unknown. One may have been made, and no history would say."""
         for task in await self._services.get(Tasks).unsettled_by_a_restore():
             members = Members(self._services, task.id)
             for entry in await self._services.get(TaskMembers).of(task.id):
@@ -212,7 +212,7 @@ class CatchUp:
         )
 
     async def _give_up_job(self, run: WorkflowExecution) -> None:
-        """Its message was sealed in MongoDB alone. With no record of it, the message runs if it is sent again."""
+        """Only MongoDB had the job's message. No record is made, so the job runs if its message is sent again."""
         self.lost_jobs.append(run.id)
         if not self._dry_run and run.status == WorkflowExecutionStatus.RUNNING:
             handle = (await self._services.get(Temporal).client()).get_workflow_handle(run.id, run_id=run.run_id)
@@ -289,7 +289,7 @@ class CatchUp:
             await self._instances.apply(record.ref, transitions.catch_up_launch(number))
         for progress in saves:
             await self._services.get(Saver).save(progress)
-        # What it is waiting to be told of may have been settled just now.
+        # The instance may be waiting for an effect that was settled just now.
         await self._instances.apply(record.ref, transitions.request_wake("recovered", now_ms(), lane="bulk"))
         if number == record.launch:
             await self._instances.apply(record.ref, transitions.confirm_start(record, now_ms()))

@@ -92,7 +92,7 @@ async def _relaunch_missing(
         nonlocal relaunched
         run = await services.get(Temporal).describe(record.id)
         is_lost = record.problem is not None and record.problem.kind == "lost"
-        # What a person has terminated is for the reconciler to cancel.
+        # If a person terminated the workflow, the reconciler cancels its instance.
         if run and (
             run.status == WorkflowExecutionStatus.RUNNING
             or (run.status == WorkflowExecutionStatus.TERMINATED and not is_lost)

@@ -77,14 +77,14 @@ class Reconciler(Service):
             await _repair_each(await self._ledger.due_for_withdrawal(PAGE), self._withdraw)
 
     async def not_listed_as_running(self, records: Sequence[Record]) -> list[Record]:
-        """One search rules out nearly all. The rest must each be asked for, since the search may lag."""
+        """The records that Temporal's search does not list as running. The search may lag, so ask about each."""
         quotable = ", ".join(f"'{record.id}'" for record in records if not re.search(r"""['"\\]""", record.id))
         query = f"ExecutionStatus = 'Running' AND WorkflowId IN ({quotable})"
         running = {run.id async for run in self._temporal.runs(query)} if quotable else set()
         return [record for record in records if record.id not in running]
 
     async def _release_paused(self) -> None:
-        """`resume` wakes those that it finds. An instance that was saving just then is found here."""
+        """Wake the instances that still wait for a resumed flow. `resume` misses one that is saving just then."""
         for workspace, flow in await self._instances.paused_flows():
             if not (await self._catalog.of(workspace)).is_paused(flow):
                 await self._instances.wake_paused(workspace, flow)
@@ -168,7 +168,7 @@ class Reconciler(Service):
 
 
 async def _repair_each(items: Iterable[ItemT], repair: Callable[[ItemT], Awaitable[object]]) -> None:
-    """One that cannot be repaired must not keep the others waiting."""
+    """An item that cannot be repaired must not keep the others waiting."""
 
     async def try_to_repair(item: ItemT) -> None:
         try:
