@@ -25,7 +25,11 @@ pytestmark = pytest.mark.timeout(900)
 # The timer and the send window must still be waiting when the old worker stops.
 LONGER_THAN_THE_START = timedelta(seconds=60)
 
-WITH_AN_UNSENT_TASK = {"task": ["tapped-meanwhile", "tapped", "voided"], "unawaited": ["unawaited", "unawaited-voided"]}
+WITH_AN_UNSENT_TASK = {
+    "task": ["tapped-meanwhile", "tapped", "voided", "opts-out"],
+    "unawaited": ["unawaited", "unawaited-voided"],
+    "reworded": ["reworded"],
+}
 
 FLOWS = {
     "follow": """
@@ -48,6 +52,12 @@ trigger: {on: unawaited.go, instanceKey: customerId, reenter: never}
 void: [{on: deal.won}]
 steps:
   - {id: text, action: sendText, with: {text: 不等}}
+""",
+    "reworded": """
+trigger: {on: reworded.go, instanceKey: customerId, reenter: never}
+void: never
+steps:
+  - {id: text, action: sendText, with: {text: 旧价}, await: confirmed, timeout: 1d}
 """,
     "paused": """
 trigger: {on: paused.go, instanceKey: customerId, reenter: never}
@@ -177,8 +187,9 @@ async def begin_timed_flows(old):
 async def upgrade(old, sandbox, hook):
     """The changelog's steps, with events and messages arriving between them."""
     system = old.system
-    code, out, err = await system.genjin("replay", "--query", "ExecutionStatus = 'Running'")
-    assert code == 0, out + err
+    for command in (["doctor"], ["replay", "--query", "ExecutionStatus = 'Running'"]):
+        code, out, err = await system.genjin(*command)
+        assert code == 0, out + err
     await begin_tasks(old, sandbox)
     await begin_timed_flows(old)
 
@@ -293,6 +304,29 @@ async def test_an_unsent_task_is_withdrawn_by_a_void(world, flow, customer):
     assert (got(world, customer), tasks(world, customer)) == ([], ["cancelled"])
 
 
+async def test_an_unsent_task_is_withdrawn_by_an_opt_out(world):
+    await world.system.send("customer.optedOut", {"customerId": "opts-out"})
+    assert await status(world, "task:opts-out") == "completed"
+    assert (got(world, "opts-out"), tasks(world, "opts-out")) == ([], ["cancelled"])
+
+
+async def test_an_unsent_task_can_be_given_new_wording(world):
+    await world.system.publish({"reworded.yaml": FLOWS["reworded"].replace("旧价", "新价")})
+    code, _, err = await world.system.genjin("upgrade", "reworded", "--yes")
+    assert code == 0, err
+    await eventually(lambda: tasks(world, "reworded") == ["cancelled", "waiting"], timeout=90)
+    world.sandbox.tap(customer="reworded")
+    assert (await status(world, "reworded:reworded"), got(world, "reworded")) == ("completed", ["新价"])
+
+
+async def test_customers_get_records_from_the_events_that_the_release_stored(world):
+    async def is_a_contact():
+        _, out, _ = await world.system.genjin("customers", "show", "waits", "--json")
+        return out and json.loads(out)["employees"]
+
+    assert "li" in str(await eventually(is_a_contact, timeout=60))
+
+
 async def test_a_message_held_by_a_pause_goes_out_on_resume(world):
     assert tasks(world, "paused") == []
     assert (await world.system.genjin("resume", "paused"))[0] == 0
@@ -364,7 +398,7 @@ async def test_a_timer_and_a_send_window_keep_their_times(world, name, text):
 async def test_in_the_end_nothing_is_doubled_left_over_or_unreadable(world):
     system = world.system
     assert len(world.sandbox.calls("externalcontact/send_welcome_msg")) == 7
-    assert len(world.sandbox.calls("externalcontact/add_msg_template")) == len(world.sandbox.tasks()) == 11
+    assert len(world.sandbox.calls("externalcontact/add_msg_template")) == len(world.sandbox.tasks()) == 14
     assert await system.services.get(Mongo).own("instances").distinct("format") == [STORED_FORMAT]
     running_now = json.loads((await system.genjin("list", "--status", "running", "--json"))[1])
     assert [each["id"] for each in running_now] == ["default:exclusive:holder"]
