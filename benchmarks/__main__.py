@@ -17,7 +17,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import alone, backtest, campaign, compared, crowded, day
+from benchmarks import alone, backtest, campaign, compared, crowded, day, reads
 from benchmarks.company import running_company
 from benchmarks.compared import Sample, scaled
 from benchmarks.contenders import BASELINES, DBOS, TEXTBOOK, Contender, dbos_lacks, running_genjin
@@ -29,17 +29,18 @@ from cli.stack.servers import Stack
 CONTENDERS = (GENJIN, RELEASED, TEXTBOOK, DBOS)
 WHO_RUNS = {
     **dict.fromkeys(("latency", "jobs", "flows"), CONTENDERS),
-    **dict.fromkeys(("mixed", "wake", "cancel", "backlog", "backtest", "campaign"), (GENJIN, RELEASED)),
+    **dict.fromkeys(("mixed", "wake", "cancel", "backlog", "backtest", "campaign", "reads"), (GENJIN, RELEASED)),
     **dict.fromkeys(("burst", "callbacks"), (GENJIN, RELEASED, TEXTBOOK)),
     **dict.fromkeys(("day", "growth", "memory"), (GENJIN,)),
 }
 USUAL_ROWS = ("latency", "jobs", "flows", "mixed", "wake", "cancel", "backlog", "backtest", "campaign", "day")
-OWN_MAIN = ("crm_events", "crm", "authoring", "operations", "queries")
+OWN_MAIN = ("sizes", "crm_events", "crm", "authoring", "operations")
 
 # The rows of a turn share their processes and servers. One that leaves a backlog is the last of its turn.
 EACH_ROUND = (("latency", "jobs", "flows", "mixed", "burst"), ("callbacks",))
 CROWDED = ("wake", "cancel", "backlog")
 ALONE = ("growth", "memory")
+MODULE_OF = dict.fromkeys(CROWDED, crowded) | {"reads": reads}
 
 
 def say(text: str) -> None:
@@ -78,7 +79,7 @@ class Run:
             for rows in EACH_ROUND:
                 for name in names[first:] + names[:first]:
                     await self._turn(name, rows)
-        for rows in (CROWDED, *((row,) for row in ALONE)):
+        for rows in (CROWDED, ("reads",), *((row,) for row in ALONE)):
             for name in names:
                 await self._turn(name, rows)
         for name in self._who_runs("backtest"):
@@ -127,7 +128,7 @@ class Run:
                     async for found in getattr(alone, row)(contender, options.scale, options.rounds):
                         self._record(*found)
                 else:
-                    measure = getattr(crowded if row in CROWDED else compared, row)
+                    measure = getattr(MODULE_OF.get(row, compared), row)
                     self._record(row, name, await measure(contender, options.scale))
 
     async def _campaigns(self) -> None:

@@ -84,7 +84,7 @@ async def _run_jobs(contender: Contender, keys: list[str]) -> None:
     require(succeeded == keys, "not every job reported one success")
 
 
-async def _run_flows(contender: Contender, keys: list[str]) -> None:
+async def run_flows(contender: Contender, keys: list[str]) -> None:
     since = time.time()
     await contender.load.flood(map(contender.event, keys))
     await _expect_calls(contender, keys, since, ["0", "1", "2"])
@@ -166,11 +166,11 @@ async def mixed(contender: Contender, scale: float) -> Sample:
 
 
 async def flows(contender: Contender, scale: float) -> Sample:
-    return await _throughput(contender, _run_flows, scaled(FLOWS, scale))
+    return await _throughput(contender, run_flows, scaled(FLOWS, scale))
 
 
 async def latency(contender: Contender, scale: float) -> Sample:
-    await warm_up(contender, _run_flows)
+    await warm_up(contender, run_flows)
     keys = new_keys(scaled(LATENCY_EVENTS, scale))
     requests, sent = [contender.event(key) for key in keys], dict[str, float]()
     meter, began = Meter(contender.pids), time.time()

@@ -18,7 +18,7 @@ from genjin.times import from_ms
 CUSTOMERS = 12_000
 """In the audience. A twentieth as many again are outside it, and a hundredth of those in it have opted out."""
 ADDS, PURCHASES, JOBS = 0.5, 0.5, 2
-"""Each second, for as long as the campaign lasts."""
+"""Each second, for as long as the campaign lasts. A smaller company has fewer."""
 TAPPED_AFTER_S = 3
 
 _TEXT = "本周会员价已更新"
@@ -37,6 +37,7 @@ class _Traffic:
 
     company: Company
     buyers: list[str]
+    share_of_rates: float
     added: dict[str, float] = field(default_factory=dict)
     bought: dict[str, float] = field(default_factory=dict)
     jobs: list[str] = field(default_factory=list)
@@ -47,7 +48,7 @@ class _Traffic:
 
     async def _each(self, rate: float, happen: Callable[[], Awaitable[None]]) -> None:
         while not self.stopped:
-            await asyncio.gather(happen(), asyncio.sleep(1 / rate))
+            await asyncio.gather(happen(), asyncio.sleep(1 / (rate * self.share_of_rates)))
 
     async def _add(self) -> None:
         (key,) = new_keys(1)
@@ -135,7 +136,8 @@ async def day(company: Company, count: int, say: Callable[[str], None]) -> Sampl
     run_at = await _schedule(company, count)
     # A purchase voids an instance only if it is later than the trigger.
     await asyncio.sleep(run_at + 1 - time.time())
-    traffic, calls_before, meter = _Traffic(company, audience[-count // 10 :]), company.wecom_calls, Meter(genjin.pids)
+    traffic = _Traffic(company, audience[-count // 10 :], share_of_rates=min(1, 0.1 + count / CUSTOMERS))
+    calls_before, meter = company.wecom_calls, Meter(genjin.pids)
     tapping, going_on = asyncio.create_task(company.tap_tasks(TAPPED_AFTER_S)), asyncio.create_task(traffic.run())
     try:
         with peaks(genjin.pids, every=2) as most:

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -88,10 +88,14 @@ def _under(seconds: int, ms: float | None) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A row with no figure in its second or third cell was not run, and is left out."""
-    if measured := [cells for cells in rows if any(cells[1:3])]:
-        yield from (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *measured))
+    if rows:
+        yield from (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
         yield ""
+
+
+def _measured(rows: Iterable[list[str]]) -> list[list[str]]:
+    """A row with no figure in its second or third cell was not run."""
+    return [cells for cells in rows if any(cells[1:3])]
 
 
 def line(row: str, who: str, sample: Sample) -> str:
@@ -115,10 +119,11 @@ class Report:
         lines = [
             f"{hardware()} {how}",
             "",
-            *table(released, list(self._against_released())),
-            *table(baselines, list(self._against_baselines())),
+            *table(released, _measured(self._against_released())),
+            *table(baselines, _measured(self._against_baselines())),
             *self._day(),
-            *table(("genjin alone", "Small", "Ten times as large"), list(self._alone())),
+            *table(("MongoDB commands for one event", "Now", RELEASED_COMMIT), list(self._reads())),
+            *table(("genjin alone", "Small", "Ten times as large"), _measured(self._alone())),
             *table(("CPU ms an event", "Total", *_SERVERS), list(self._cpu())),
             *notes,
         ]
@@ -185,6 +190,11 @@ class Report:
         for sample in self.results.get(("day", GENJIN), ()):
             rows = [[name, _number(value)] for name, value in sample.figures.items()]
             yield from table(("A whole day", f"{sample.events:,} customers"), rows)
+
+    def _reads(self) -> Iterator[list[str]]:
+        sides = [next(iter(self.results.get(("reads", who), ())), None) for who in (GENJIN, RELEASED)]
+        for name in sorted({name for side in sides if side for name in side.figures}):
+            yield [name, *(_number(side.figures.get(name, 0)) if side else "" for side in sides)]
 
     def _alone(self) -> Iterator[list[str]]:
         for title, row, figure in (
