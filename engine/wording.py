@@ -73,6 +73,9 @@ def received(line: "Received") -> str:
         parts.append(f"it happened at {to_the_second(line.time)}")
     if line.too_early_for:
         parts.append(f"passed over as too early by {', '.join(line.too_early_for)}, whose trigger happened after it")
+    if line.unknown_aliases:
+        aliases = " or the ".join(f"{name} {value}" for name, value in line.unknown_aliases.items())
+        parts.append(f"no customer had the {aliases} at that time, so the event got no customerId")
     if line.routing in _ROUTING:
         parts.append(_ROUTING[line.routing])
     return "; ".join(parts)

@@ -14,7 +14,7 @@ class CustomerValues(Service):
     """Concurrent callers share every round trip."""
 
     def __init__(self, services: Services) -> None:
-        self._settings = services.settings
+        self._services = services
         self._inbox = services.get(Inbox)
         self._customers = services.get(Customers)
         self._employees = services.get(Employees)
@@ -36,7 +36,7 @@ class CustomerValues(Service):
             record = await self.record(workspace, wanted.customer)
             is_read = "optedOut" in wanted.customer_fields
             opted_out = is_read and await self._opt_outs.is_opted_out(workspace, wanted.customer)
-            customer = record.values(self._settings.workspace(workspace).zone, opted_out=opted_out)
+            customer = record.values(self._services.settings.workspace(workspace).zone, opted_out=opted_out)
             employee = employee or record.latest_employee
         if "name" in wanted.employee_fields:
             return wanted.cut_from(customer, await self.employee(workspace, employee))

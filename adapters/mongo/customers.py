@@ -74,7 +74,7 @@ class Customers(Service):
     )
 
     def __init__(self, services: Services) -> None:
-        self._settings = services.settings
+        self._services = services
         self.collection = services.get(Mongo).own("customers")
         self._batched = Batched(services, self.collection)
         self._unjournaled = services.get(Mongo).own("customers", journaled=False)
@@ -174,7 +174,7 @@ class Customers(Service):
         if record.aliases:
             values["aliasKeys"] = [alias_key(workspace, Alias(*alias)) for alias in record.aliases.items()]
         kept = {"_id", "revision"}
-        if record.needs_reading and self._settings.workspace(workspace).wecom:
+        if record.needs_reading and self._services.settings.workspace(workspace).wecom:
             kept |= {*leases.FIELDS, "tries"}
             if record.changed_at != seen.get("changedAt"):
                 # An edit may be the opt-out tag, so it does not queue behind a flood of new contacts.

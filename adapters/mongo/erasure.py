@@ -18,6 +18,7 @@ from adapters.mongo.ledger import Ledger
 from adapters.mongo.locks import Locks
 from adapters.mongo.messages import Messages
 from adapters.mongo.opt_outs import OptOuts
+from adapters.mongo.tasks import Tasks
 from adapters.mongo.verdicts import Verdicts
 from adapters.sealing import Sealer, SealError
 from adapters.services import Services
@@ -103,6 +104,7 @@ class Erasure:
             await self._delete(self._services.get(Messages).collection, self._theirs)
             await self._delete(self._services.get(UnansweredMessages).collection, self._theirs)
             await self._delete(self._services.get(Caps).collection, {"_id": digest(self._workspace, self._customer)})
+            await self._redact_tasks()
             await self._redact_audit(f"(?<=customer=){re.escape(self._customer)}(?=, |$)")
         await self._services.get(OptOuts).erase(self._workspace, self._customer)
         await self._services.get(Customers).erase(self._workspace, self._customer)
@@ -142,6 +144,14 @@ class Erasure:
         others = await self._instances.collection.distinct("_id", superseded)
         await _redact(self._instances.traces, {"ref": {"$in": others}}, pattern)
         await _redact(self._instances.collection, {"_id": {"$in": others}}, pattern)
+
+    async def _redact_tasks(self) -> None:
+        """A task that was left with them in it, as no longer a contact, can now not tell. So it is replaced."""
+        tasks = self._services.get(Tasks)
+        for field in ("absent", "refused"):
+            naming = {"queue": {"$exists": True}, "origin.workspace": self._workspace, field: self._customer}
+            await tasks.collection.update_many(naming, {"$set": {f"{field}.$": ERASED}})
+        await tasks.stir_where_absent([ERASED])
 
     async def _redact_audit(self, pattern: str) -> None:
         query = {"workspace": self._workspace, "detail": {"$regex": pattern}}

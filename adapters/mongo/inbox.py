@@ -125,7 +125,7 @@ class Inbox(Service):
         self._may_have_events = Batcher(self._find_any, services.get(Tick))
         self._sealer = services.get(Sealer)
         self._notices = services.get(WorkNotices)
-        self._settings = services.settings
+        self._services = services
         self._customers = services.get(Customers)
         self._opt_outs = services.get(OptOuts)
         self._unrouted_of = Batcher(self._find_unrouted, services.get(Tick))
@@ -139,7 +139,7 @@ class Inbox(Service):
         await self._mongo.connect()
         if any(self._to_resolve(workspace, event) for event in events):
             events = await asyncio.gather(*(self._with_customer(workspace, event) for event in events))
-        now, words = now_ms(), self._settings.workspace(workspace).opt_out_words
+        now, words = now_ms(), self._services.settings.workspace(workspace).opt_out_words
         given = [_as_stored(event, now) for event in events]
         raised = [opt_out for event in given if (opt_out := opt_out_by_reply(event, words))]
         choices = [choice for event in (*given, *raised) if (choice := choice_in(event))]
@@ -164,7 +164,7 @@ class Inbox(Service):
         return [result is not Written.DUPLICATE for result in written]
 
     def _to_resolve(self, workspace: str, event: Event) -> list[Alias]:
-        return self._settings.workspace(workspace).alias_rules.to_resolve(event.data)
+        return self._services.settings.workspace(workspace).alias_rules.to_resolve(event.data)
 
     async def _with_customer(self, workspace: str, event: Event) -> Event:
         aliases = self._to_resolve(workspace, event)
@@ -173,7 +173,9 @@ class Inbox(Service):
 
     async def put_back(self, workspace: str, event: Event) -> None:
         """An event that was routed before a restore lost it. With its id here again, a repeat of it is dropped."""
-        if choice := choice_in(opt_out_by_reply(event, self._settings.workspace(workspace).opt_out_words) or event):
+        if choice := choice_in(
+            opt_out_by_reply(event, self._services.settings.workspace(workspace).opt_out_words) or event
+        ):
             await self._opt_outs.record(workspace, [choice])
         if customer := customer_of(event):
             await self._customers.change(workspace, customer, lambda record: record.take_event(event))

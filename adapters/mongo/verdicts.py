@@ -1,6 +1,7 @@
 """Why a trigger started nothing. Kept so that `why` can say it, and so that a redelivery is not judged again."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from pydantic import Json
 from pymongo import IndexModel, InsertOne
@@ -56,6 +57,12 @@ class Verdicts(Service):
         """The latest first."""
         found = self.collection.find({"customer": customer, "workspace": workspace}, sort=[("at", -1)], limit=limit)
         return [Verdict.model_validate(document) async for document in found]
+
+    async def of_events(self, workspace: str, events: Sequence[Event]) -> list[Verdict]:
+        """For events that name no customer."""
+        since, ids = min(event.stored for event in events), [event.id for event in events]
+        query = {"customer": None, "workspace": workspace, "at": {"$gte": since}, "eventId": {"$in": ids}}
+        return [Verdict.model_validate(document) async for document in self.collection.find(query)]
 
     async def count_by_reason(self, workspace: str, flow: str, since: int | None, until: int | None) -> Counter[str]:
         pipeline: list[Document] = [

@@ -70,7 +70,7 @@ def _print(report: JsonObject) -> None:
     if not report["flows"]:
         say("No flow with a trigger calls it, so nobody would notice.")
         return
-    if not report["events"]:
+    if not report["from"]:
         say(f"The inbox holds no event that concerns {', '.join(report['flows'])}, so there is nothing to compare.")
         if report["inconclusive"]:
             say("The run is inconclusive.")

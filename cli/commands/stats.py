@@ -1,4 +1,4 @@
-"""Count a flow's instances and messages by version and step, or messages by employee.
+"""Count a flow's instances and messages by version and step, with its goal's conversions, or messages by employee.
 
 --since and --until choose instances by when they started, messages by when they fell due, and refused triggers by
 when they happened.
@@ -13,6 +13,7 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.filters import StatsFilter
 from adapters.services import Services
 from cli.filters import Filters, not_blank, with_filters
+from cli.goal_view import print_goals
 from cli.options import DEFAULT_WORKSPACE, Json, Workspace
 from cli.output import note, print_json
 from cli.project import run_with_services
@@ -52,6 +53,7 @@ def command(
             print_json(stats)
         elif not html:
             print_stats(stats)
+            print_goals(stats.goals)
 
     if by == "employee" and html:
         raise InvalidInput("--html draws a flow's steps, so it does not go with --by employee")

@@ -14,7 +14,9 @@ from engine.results import to_the_second
 
 
 def command(
-    customer: Annotated[str, typer.Argument(metavar="CUSTOMER", help="The customerId that their events carry.")],
+    customer: Annotated[
+        str, typer.Argument(metavar="CUSTOMER", help="Their customerId, an alias, or their whole name.")
+    ],
     limit: Annotated[
         int,
         typer.Option(min=1, max=HIGHEST_LIMIT, metavar="N", help="The latest this many of each kind of item."),
@@ -31,11 +33,15 @@ def command(
         say(f"Nothing was received for the customer {customer!r} in the workspace {workspace}, and no flow ever ran.")
         say("Events that are past the inbox's retention are not known any more.")
         say("The id must equal an event's customerId, letter case included. For WeCom, that is the external_userid.")
+        say("An alias or a whole name works too. `genjin customers list --name` finds a part of a name.")
 
 
 def _print(story: Story) -> None:
     timeline, instances = story.timeline, story.instances
-    say(f"Customer {one_line(story.customer_id)}" + (f" (times are UTC{timeline[-1].at[-6:]})" if timeline else ""))
+    who = one_line(story.customer_id + (f", {story.name}" if story.name else ""))
+    say(f"Customer {who}" + (f" (times are UTC{timeline[-1].at[-6:]})" if timeline else ""))
+    if story.opted_out:
+        say("They have opted out, and get only transactional messages.")
     if story.omitted:
         say(f"Earlier {', '.join(story.omitted)} are left out: raise --limit, or use `genjin show ID`.")
     names = _names(instances)

@@ -15,6 +15,7 @@ from adapters.mongo.catalog import Catalog
 from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
+from engine.reports.backtest_records import People, todays_records
 from engine.reports.backtest_side import BATCH, ListOnDisk, Side, listened
 from genjin.actions.internal import EMIT
 from genjin.check import load_flows
@@ -22,6 +23,7 @@ from genjin.durations import format_duration
 from genjin.events import Event
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Definition
+from genjin.language.schedule import SCHEDULED
 from genjin.simulator.backtest import CHANGES, SideObserver, affected_flows, differences
 from genjin.simulator.coverage import changed_steps
 from genjin.simulator.suite import read_results
@@ -42,6 +44,7 @@ class _Recording:
     events: ListOnDisk[Event]
     earliest_trigger: Sequence[int]
     """For each event, the time of the earliest trigger that is still to come. Older events can be forgotten."""
+    people: People
     first: int
     last: int
 
@@ -77,19 +80,22 @@ async def backtest(
         }
         events = stack.enter_context(closing(ListOnDisk[Event]()))
         recording = await _record(services, workspace, since, everything, events, progress)
+        async for page in todays_records(services, workspace, everything, recording.people):
+            await asyncio.gather(*(side.call(Side.take_records, *page) for side in children.values()))
         observers = await _replay(children, recording, run_for, progress)
         changes = await _changes(children, observers, examples, settings)
     count = len(recording.earliest_trigger)
+    has_a_period = count > 0 or recording.first < recording.last
     untried = sorted(name for observer in observers.values() for name in observer.untried.names())
     is_edited = any(name not in live or live[name].fingerprint() != drafts[name].fingerprint() for name in drafts)
-    could_hide_a_difference = bool(untried) or not count or observers["draft"].everything_failed
+    could_hide_a_difference = bool(untried) or not has_a_period or observers["draft"].everything_failed
     found_none = not any(change["instances"] for change in changes.values())
     return {
         "drafts": [{"flow": name, "liveVersion": live[name].version if name in live else None} for name in drafts],
         "flows": sorted(names),
         "events": count,
-        "from": format_time(recording.first, settings.zone) if count else None,
-        "to": format_time(recording.last, settings.zone) if count else None,
+        "from": format_time(recording.first, settings.zone) if has_a_period else None,
+        "to": format_time(recording.last, settings.zone) if has_a_period else None,
         **{side: observer.totals() for side, observer in observers.items()},
         "changes": changes,
         "untried": untried,
@@ -108,19 +114,24 @@ async def _record(
 ) -> _Recording:
     """Read the inbox once, so that both sides see the same events however many arrive meanwhile."""
     triggers = {kind for each in definitions if each.flow.trigger for kind in each.flow.trigger.on}
-    wanted = triggers | listened(definitions)
+    wanted, people, has_schedule = triggers | listened(definitions), People(), SCHEDULED in triggers
     times, first, last, read = array("q"), now_ms(), 0, 0
     async for event in services.get(Inbox).recorded(workspace, since=since):
         read += 1
         if read % BATCH == 0:
             progress("reading the inbox", read, None)
-        if event.type in wanted:
+        if has_schedule:
+            # Its runs are made anew, over the whole time that the inbox covers.
+            first, last = min(first, event.stored), now_ms()
+        if event.type in wanted and event.source != "schedule":
+            if event.type in triggers:
+                people.note(event)
             events.append(replace(event, private={}) if event.private else event)
             times.append(event.time if event.type in triggers else event.stored)
             first, last = min(first, event.stored), max(last, event.stored)
     progress("reading the inbox", read, read)
     earliest = array("q", accumulate(reversed(times), min))[::-1]
-    return _Recording(events=events, earliest_trigger=earliest, first=first, last=max(first, last))
+    return _Recording(events=events, earliest_trigger=earliest, people=people, first=first, last=max(first, last))
 
 
 async def _on_each(sides: _Sides, call: Callable[[ChildObject[Side]], Awaitable[ResultT]]) -> dict[str, ResultT]:
@@ -134,6 +145,7 @@ async def _replay(sides: _Sides, recording: _Recording, run_for: int, progress: 
         earliest = recording.earliest_trigger[number * BATCH : (number + 1) * BATCH]
         await asyncio.gather(*(side.call(Side.replay, events, earliest) for side in sides.values()))
         progress("replaying the events", number * BATCH + len(earliest), total)
+    await _on_each(sides, lambda side: side.call(Side.end_recording, recording.last))
     for done in range(1, _CLOCK_STEPS + 1):
         moment = recording.last + run_for * done // _CLOCK_STEPS
         await asyncio.gather(*(side.call(Side.run_through, moment) for side in sides.values()))
@@ -192,6 +204,8 @@ def _assumptions(
             if text and step not in results and f"{flow}/{step}" not in results
         ),
         "Each version was live from the first event on, nothing was paused, and nobody had entered before.",
+        "Customers' records and opt-outs were all along as they are today, and no step changed them.",
+        *(["Scheduled runs were made up to now, and none later."] if any(d.flow.schedule for d in definitions) else []),
         f"No event came in the {format_duration(run_for)} after the last recorded one.",
         *(["An emit step raised nothing: the events that flows did emit were replayed instead."] if emits else []),
     ]

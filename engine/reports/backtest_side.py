@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from genjin.customers.record import CustomerRecord
 from genjin.durations import SECOND
 from genjin.events import Event
 from genjin.language.definition import Definition
@@ -74,6 +75,10 @@ class Side:
         self._inbox = MemoryInbox(workspace, types=listened(definitions))
         self._world = World(zone=zone, cap=cap, results=results)
 
+    def take_records(self, records: list[CustomerRecord], opted_out: set[str], employee_names: dict[str, str]) -> None:
+        self._world.customers.put(records, opted_out=opted_out)
+        self._world.customers.employee_names |= employee_names
+
     def begin(self, start: int) -> None:
         # Instances live long, so the collector would mostly go over them again and again.
         gc.set_threshold(100_000)
@@ -96,6 +101,10 @@ class Side:
             self._inbox.forget_before(earliest - earliest % SECOND)
             self._runner.run_to(event.stored)
             self._runner.send(event)
+
+    def end_recording(self, last: int) -> None:
+        self._runner.run_to(last)
+        self._runner.end_schedules()
 
     def run_through(self, moment: int) -> None:
         self._runner.run_through(moment)

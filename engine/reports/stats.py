@@ -13,6 +13,7 @@ from adapters.mongo.message_search import MessageSearch, StepGroup
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.reports.funnel import Funnel, FunnelTally, MessageCount
+from engine.reports.goals import VersionGoal, goal_figures
 from engine.reports.instances import flow_with_instances
 from engine.results import Result, Time, optional_time
 from genjin.durations import SECOND
@@ -34,6 +35,7 @@ class Stats(Period):
     started: int
     refused: dict[str, int] = Field(description="Triggers that started nothing, by reason, whatever the version.")
     versions: list[Funnel]
+    goals: list[VersionGoal] = Field(description="For each version that has a goal, the latest first.")
 
 
 async def flow_stats(services: Services, workspace: str, name: str, wanted: StatsFilter) -> Stats:
@@ -64,6 +66,9 @@ async def flow_stats(services: Services, workspace: str, name: str, wanted: Stat
         started=sum(path.count for path in paths),
         refused=dict(refused.most_common()),
         versions=[tally.result() for tally in tallies.values()],
+        goals=await goal_figures(
+            services, workspace, name, version=wanted.version, since=wanted.since, until=wanted.until
+        ),
     )
 
 

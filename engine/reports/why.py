@@ -8,19 +8,23 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, computed_field
 
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.customers import Customers
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox, StoredEvent
 from adapters.mongo.instance_search import InstanceSearch
 from adapters.mongo.instances import Instances
 from adapters.mongo.message_search import MessageSearch
+from adapters.mongo.opt_outs import OptOuts
 from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdict, Verdicts
 from adapters.services import Services
 from engine import wording
+from engine.reports.customers import find_customer
 from engine.reports.instances import Position, TraceLine, position, unsaved_lines, with_times
 from engine.reports.messages import ListedMessage, listed_message
 from engine.results import Result, Time, omitted_if_none
 from genjin import limits
+from genjin.customers.aliases import AliasRules
 from genjin.durations import MINUTE
 from genjin.errors import InvalidInput
 from genjin.events import Event
@@ -53,6 +57,9 @@ class Received(Result):
     data: JsonObject
     enrolled_in: str | None = omitted_if_none("The flow, if the event is a row of an enrolled list.")
     routing: Routing
+    unknown_aliases: dict[str, str] | None = omitted_if_none(
+        "The aliases by which it names its customer, if no customer had them when it was stored."
+    )
     too_early_for: list[str] = Field(
         description="The instances that listen for it, and passed it over because it happened before their trigger."
     )
@@ -93,7 +100,9 @@ TimelineLine = Received | NotStarted | Traced
 
 
 class Story(Result):
-    customer_id: str
+    customer_id: str = Field(description="If no customer has the id, alias or name that was asked for, that text.")
+    name: str | None
+    opted_out: bool
     found: bool = Field(description="False if nothing is known about this id.")
     timeline: list[TimelineLine]
     instances: list[Position]
@@ -103,18 +112,28 @@ class Story(Result):
     )
 
 
-async def why(services: Services, workspace: str, customer: str, *, limit: int = DEFAULT_LIMIT) -> Story:
+async def why(services: Services, workspace: str, who: str, *, limit: int = DEFAULT_LIMIT) -> Story:
     """Tell the latest `limit` events, refusals, running instances, ended instances and messages.
 
+    `who` is an id, an alias or a whole name.
     Each kind has a limit of its own, so that a talkative customer's chat does not push the sends out of sight.
     """
-    if not customer.strip():
-        raise InvalidInput("name a customer, by the customerId that their events carry")
-    zone, search = services.settings.workspace(workspace).zone, services.get(InstanceSearch)
+    if not who.strip():
+        raise InvalidInput("name a customer, by the customerId that their events carry, an alias or their name")
+    settings, search = services.settings.workspace(workspace), services.get(InstanceSearch)
+    zone, rules, customer = settings.zone, settings.alias_rules, await find_customer(services, workspace, who) or who
+    known = await services.get(Customers).get(workspace, customer)
+    opted_out = await services.get(OptOuts).is_opted_out(workspace, customer)
+    aliases = [*rules.among(known.aliases), *rules.among(dict.fromkeys(rules.names, who))]
     key = customer[: limits.ID_BYTES]
     # In this order, so that an event seen as routed has its outcome among what is read after it.
     events = await services.get(Inbox).of_customer(workspace, key, limit=limit + 1)
+    unresolved = await services.get(Inbox).with_unknown_alias(workspace, aliases, limit=limit + 1)
     refusals = await services.get(Verdicts).of_customer(workspace, key, limit=limit + 1)
+    if unresolved:
+        events = sorted([*events, *unresolved], key=lambda stored: -stored.event.position)
+        refusals += await services.get(Verdicts).of_events(workspace, [stored.event for stored in unresolved])
+        refusals.sort(key=lambda refusal: -refusal.at)
     running = await search.of_customer(workspace, key, running=True, limit=limit + 1)
     ended = await search.of_customer(workspace, key, running=False, limit=limit + 1)
     messages = await services.get(MessageSearch).of_customer(workspace, key, limit=limit + 1)
@@ -141,16 +160,21 @@ async def why(services: Services, workspace: str, customer: str, *, limit: int =
     def routing(stored: StoredEvent) -> Routing:
         if stored.queue or stored.key in dead:
             return "unrouted" if stored.queue else "deadLetter"
+        if stored in unresolved:
+            # It may have started an instance that belongs to no customer.
+            return "routed"
         return "unused" if knows_every_use and stored.event.id not in used else "routed"
 
     timeline: list[tuple[int, TimelineLine]] = [
-        *(_received(stored.event, routing(stored), too_early.get(stored.key, []), zone) for stored in events),
+        *(_received(stored.event, routing(stored), too_early.get(stored.key, []), zone, rules) for stored in events),
         *(_not_started(refusal, zone) for refusal in refusals),
         *(_traced(record, line, zone) for record, (lines, _) in zip(records, traces, strict=True) for line in lines),
     ]
     return Story(
         customer_id=customer,
-        found=bool(events or refusals or records or messages),
+        name=known.name,
+        opted_out=opted_out,
+        found=opted_out or not known.is_empty or bool(events or refusals or records or messages),
         timeline=[line for _, line in sorted(timeline, key=lambda timed: timed[0])],
         instances=[position(record) for record in records],
         messages=[listed_message(message, zone) for message in messages[:limit][::-1]],
@@ -185,7 +209,9 @@ async def _trace(services: Services, record: Record, limit: int) -> tuple[list[J
     return kept[::-1] + unsaved_lines(record), lacks_its_start or min(room.values()) < 0
 
 
-def _received(event: Event, routing: Routing, too_early_for: list[str], zone: ZoneInfo) -> tuple[int, Received]:
+def _received(
+    event: Event, routing: Routing, too_early_for: list[str], zone: ZoneInfo, rules: AliasRules
+) -> tuple[int, Received]:
     return event.stored, Received(
         at=format_time(event.stored, zone),
         id=event.id,
@@ -196,6 +222,7 @@ def _received(event: Event, routing: Routing, too_early_for: list[str], zone: Zo
         data=brief(event.data),
         enrolled_in=event.only_flow,
         routing=routing,
+        unknown_aliases=dict(rules.to_resolve(event.data)) or None,
         too_early_for=too_early_for,
     )
 

@@ -37,9 +37,8 @@ async def keep_records(services: Services) -> None:
     keeper = services.get(RecordKeeper)
     async with asyncio.TaskGroup() as loops:
         loops.create_task(until_it_works("customers.failed", keeper.take_earlier_events))
-        if any(workspace.wecom for workspace in services.settings.workspaces.values()):
-            loops.create_task(forever("customers", lambda: keeper.read_changed("live")))
-            loops.create_task(forever("customers", lambda: keeper.read_changed("bulk")))
+        loops.create_task(forever("customers", lambda: keeper.read_changed("live")))
+        loops.create_task(forever("customers", lambda: keeper.read_changed("bulk")))
 
 
 def by_customer(events: Iterable[StoredEvent]) -> list[list[StoredEvent]]:
@@ -113,6 +112,9 @@ class RecordKeeper(Service):
 
     async def read_changed(self, lane: Lane) -> None:
         """One round of the loop that reads the customers whom a callback has named."""
+        if not any(workspace.wecom for workspace in self._services.settings.workspaces.values()):
+            await sleep(_ASK_EVERY)
+            return
         gives_way = lane == "bulk" and self._services.get(Tick).crowd >= _BUSY_FROM
         taken = await self._customers.take_unread(lane, 1 if gives_way else _READS_AT_ONCE)
         await asyncio.gather(*map(self._read_or_postpone, taken))

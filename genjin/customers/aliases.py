@@ -1,5 +1,6 @@
 """A customer's ids in other systems, such as a phone number. An event may carry one in place of `customerId`."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ from genjin.language.problems import closest
 PHONE, UNION_ID = "phone", "unionId"
 DEFAULT_ALIASES = (UNION_ID,)
 DEFAULT_PHONE_REGION = "CN"
+
+_WITH_DECIMALS = re.compile(r"\d+\.0+")
 
 
 class Alias(NamedTuple):
@@ -46,6 +49,9 @@ class AliasRules:
         if not text:
             raise InvalidInput(f"the alias {name} is text or a number, or null to remove it")
         limits.require_within(len(text.encode()), limits.ID_BYTES, f"the alias {name}")
+        if _WITH_DECIMALS.fullmatch(text):
+            # As a phone number, it would be read with more zeros at its end.
+            raise InvalidInput(f"{name} is {text!r}, which is formatted as a number: write it without the decimals")
         return _international(text, self.phone_region) if name == PHONE else text
 
     def among(self, data: JsonObject) -> Iterator[Alias]:

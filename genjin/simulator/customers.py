@@ -1,6 +1,6 @@
 """The customers' records in memory. They change by the same rules as those in MongoDB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
 
@@ -75,6 +75,13 @@ class MemoryCustomers:
         return replace(event, data=event.data | {CUSTOMER: owner}) if owner else event
 
     # Changing.
+
+    def put(self, records: Iterable[CustomerRecord], *, opted_out: Iterable[str] = ()) -> None:
+        """Records that were kept elsewhere, and the ids of the customers who have opted out."""
+        for record in records:
+            self._records[record.id] = record
+            self._owners |= {Alias(*alias): record.id for alias in record.aliases.items()}
+        self._choices |= {(customer, True): 0 for customer in opted_out}
 
     def take_event(self, event: Event) -> Event | None:
         """`event` has been stored. Returns the opt-out that genjin raises for it, if it is such a reply."""

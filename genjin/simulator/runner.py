@@ -135,6 +135,11 @@ class Runner:
         self._overdue += [entry for entry in self._live.values() if entry.machine.paused]
         self._route()
 
+    def end_schedules(self) -> None:
+        """No further run is made."""
+        self._agenda = [item for item in self._agenda if not isinstance(item[3], _Run)]
+        heapq.heapify(self._agenda)
+
     # The clock.
 
     def run_to(self, moment: int) -> None:

@@ -14,6 +14,7 @@ from adapters.mongo.inbox import Inbox
 from adapters.services import Services
 from adapters.settings import Settings
 from cli.main import run
+from engine.operations.customers import set_customer
 from engine.operations.versions import publish
 from genjin.durations import DAY, HOUR
 from genjin.events import Event
@@ -213,3 +214,17 @@ async def test_an_untried_step_is_named_beside_the_differences(project):
 
 async def test_an_invalid_draft_is_refused_with_its_line(project):
     assert "f.yaml:6: " in await project.backtest(LIVE.replace("delay: 1d", "delay: soon"))
+
+
+async def test_it_uses_todays_records_and_opt_outs_and_makes_scheduled_runs(project):
+    await project.record([(7, "friend.added", {"employeeId": "li", "customerId": c}) for c in ("silent", "talker")])
+    await set_customer(project.services, "default", "talker", aliases={}, attributes={"level": 2})
+    assert await project.changes(LIVE.replace("event.score > 1", "customer.attributes.level == 2")) == {
+        "leftOut": ["silent", "leaver"]
+    }
+    schedule = '{schedule: {at: "10:00"}, audience: customer.attributes.level == 2, maxAudience: 9, reenter: never}'
+    assert await project.changes(flow(send("a"), trigger=schedule, batch="true"), name="g") == {"enters": ["talker"]}
+    await project.record([(8, "customer.optedOut", {"customerId": "silent"})])
+    report = await project.backtest(LIVE, "--json")
+    assert report["live"]["messages"] == 0
+    assert any("as they are today" in assumption for assumption in report["assumptions"])

@@ -49,9 +49,8 @@ async def test_nothing_about_the_customer_is_left_in_any_collection(system, sand
     welcome = {"id": "hello", "action": "sendWelcome", "with": {"text": "欢迎"}}
     listen = [{"on": "big.news", "set": {"news": "${{ event.text }}"}}]
     goal, group = {"on": "big.news", "within": "1d"}, {"group": "e"}
-    await publish(
-        system, "default", "e-main", trigger=added, exclusive=group, listen=listen, goal=goal, steps=[welcome, TASK]
-    )
+    steps = [welcome, TASK, {"id": "wait", "delay": "3d"}]
+    await publish(system, "default", "e-main", trigger=added, exclusive=group, listen=listen, goal=goal, steps=steps)
     await publish(system, "default", "e-never", trigger=added | {"when": f"{mine} && event.half"})
     await publish(system, "default", "e-order", trigger={"on": "e.order", "instanceKey": "orderId", "reenter": "never"})
     for name, priority in (("e-low", 0), ("e-high", 1)):

@@ -51,6 +51,11 @@ def test_a_cell_means_what_the_live_flows_use_it_as():
         attributes("customerId,birthday\nc1,3/5/1990", FLOWS)
 
 
+def test_a_phone_number_that_a_spreadsheet_gave_decimals_is_refused():
+    with pytest.raises(InvalidInput, match=r"line 2: phone is '13800000001.0', which is formatted as a number"):
+        attributes("customerId,phone\nc1,13800000001.0")
+
+
 @pytest.mark.parametrize(
     "text", ["=1+1", "+86 1", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1", "007", "1" * 18, "1E5", "TRUE"]
 )

@@ -46,7 +46,7 @@ async def test_an_entry_converts_by_its_first_event_in_time_even_after_it_has_en
     assert await figures(system, shop) == [found]
 
 
-async def test_versions_and_arms_are_counted_apart_and_a_goal_wakes_nobody(system, shop):
+async def test_versions_and_arms_are_counted_apart_and_a_goal_wakes_nobody(system, shop, api, genjin):
     steps = [
         {"id": "test", "split": [{"share": "50%", "next": "wait"}, {"share": "50%", "next": "end"}]},
         {"id": "wait", "delay": "3d"},
@@ -73,6 +73,9 @@ async def test_versions_and_arms_are_counted_apart_and_a_goal_wakes_nobody(syste
         ("end", held_out, 0, held_out, 0),
     ]
     assert (await figures(system, shop, version=1, until=now_ms() - HOUR))[0].entries == 0
+    assert (await api("GET", "flows/offer/stats", workspace=shop))["goals"] == [third.to_json(), first.to_json()]
+    said = [line.split() for line in (await genjin("stats", "offer", "--workspace", shop)).splitlines()]
+    assert ["test:", "wait", str(sent), str(sent), "100.0%"] in [line[:5] for line in said]
     assert "event" not in [line["kind"] for line in (await system.show(f"{shop}:offer:{waiting[0]}"))["trace"]]
 
 
