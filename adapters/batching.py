@@ -13,23 +13,27 @@ ResultT = TypeVar("ResultT")
 
 _LARGEST_BATCH = 500
 _CROWDED = 24
-_TICK = 30
+_LONGEST_TICK = 60
 
 
 class Tick(Service):
     """When the process is crowded, round trips wait for a common tick, so that each carries more.
 
-    The wait is small beside the queueing that there is then anyway. When the process is quiet, there is none.
+    A round trip costs as much as twenty of the operations in it. The wait grows with the crowd, and so stays below
+    the queueing that there is then anyway. When the process is quiet, there is none.
     """
 
     def __init__(self, services: Services) -> None:
         self.crowd = 0
         """How many pieces of work are under way. Whoever begins one counts it here."""
+        self._next_at = 0
         self._round_trips: dict[object, int] = {}
 
     async def wait(self) -> None:
         if self.crowd >= _CROWDED:
-            await sleep(_TICK - monotonic_ms() % _TICK)
+            if self._next_at <= (now := monotonic_ms()):
+                self._next_at = now + min(self.crowd * 3 // 2, _LONGEST_TICK)
+            await sleep(self._next_at - now)
 
     @contextmanager
     def round_trip(self, batcher: object) -> Iterator[None]:

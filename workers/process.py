@@ -36,6 +36,6 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
     # Leaving out what was imported keeps collections short. Full ones stay frequent, since only they free the
     # workflows that Temporal's cache has dropped.
     gc.freeze()
-    gc.set_threshold(10_000, 5, 2)
+    gc.set_threshold(50_000, 2, 2)
     with tracing.exporting(name):
         uvloop.run(main())

@@ -23,6 +23,9 @@ Collection: TypeAlias = AsyncCollection[Document]
 STORED_FORMAT = 2
 """Every document that genjin owns carries this as `format`. See `engine.runtime.migration` for what changed."""
 
+BY_ID = "_id_"
+"""The hint for a write to one document under a condition. Trying the other indexes would double its cost."""
+
 OUTAGE = (ConnectionFailure, WriteConcernError)
 """What a crash or a failover raises. The write may have been applied, and is worth making again."""
 

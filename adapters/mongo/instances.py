@@ -12,7 +12,7 @@ from adapters.clock import now_ms
 from adapters.lanes import Lane
 from adapters.mongo import leases, transitions
 from adapters.mongo.batched import Batched, Written
-from adapters.mongo.connection import STORED_FORMAT, Document, Mongo, aggregate, long_operation
+from adapters.mongo.connection import BY_ID, STORED_FORMAT, Document, Mongo, aggregate, long_operation
 from adapters.mongo.record import Record, RecordStatus
 from adapters.mongo.transitions import Transition
 from adapters.sealing import Sealer
@@ -121,12 +121,13 @@ class Instances(Service):
 
     async def apply(self, ref: str, transition: Transition) -> bool:
         """Whether its condition held."""
-        result = await self.collection.update_one({"_id": ref, **transition.only_if}, transition.update())
+        query = {"_id": ref, **transition.only_if}
+        result = await self.collection.update_one(query, transition.update(), hint=BY_ID)
         return result.matched_count == 1
 
     async def apply_batched(self, ref: str, transition: Transition) -> bool:
         """Shares a round trip with other writes, so False means only that its condition may not have held."""
-        operation = UpdateOne({"_id": ref, **transition.only_if}, transition.update())
+        operation = UpdateOne({"_id": ref, **transition.only_if}, transition.update(), hint=BY_ID)
         return await self._records.write(operation) is Written.DONE
 
     async def apply_to_each(self, refs: Sequence[str], transition: Transition) -> int:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from cachetools import TTLCache
 from pydantic import Field
-from pymongo import IndexModel, UpdateOne
+from pymongo import IndexModel, InsertOne, UpdateOne
 
 from adapters.clock import now_ms
 from adapters.mongo.batched import Batched, Written
@@ -111,6 +111,10 @@ class Ledger(Service):
         # If the claim to a repeatable effect is lost in a crash, the effect is repeated, which is harmless.
         writes = self._unjournaled if claim.repeatable else self._journaled
         values = {"state": "claimed", "claimedAt": now_ms(), "leaseUntil": now_ms() + LEASE}
+        # Nearly every claim is the first, and an insert costs MongoDB a sixth of what an upsert does.
+        first = InsertOne({"_id": claim.effect.key} | self._description(claim) | values)
+        if await writes.write(first) is not Written.DUPLICATE:
+            return True
         return await writes.write(self._claiming(claim, abandoned_by, values)) is not Written.DUPLICATE
 
     def _claiming(self, claim: Claim, abandoned_by: str | None, state: Document) -> UpdateOne:
@@ -120,7 +124,13 @@ class Ledger(Service):
             {"state": "failed", "serial": {"$lt": effect.serial}},
             {"state": "claimed", "owner": {"$in": [claim.owner, abandoned_by]}},
         ]
-        values = {
+        earlier = dict.fromkeys({"outcome", "task", "leaving"} - state.keys(), "")
+        change = {"$set": self._description(claim) | state, "$unset": earlier}
+        return UpdateOne({"_id": effect.key, "$or": claimable}, change, upsert=True)
+
+    def _description(self, claim: Claim) -> Document:
+        effect = claim.effect
+        return {
             "format": STORED_FORMAT,
             "workspace": claim.workspace,
             "action": effect.action,
@@ -133,10 +143,6 @@ class Ledger(Service):
             # Reading back needs them after the workflow is gone.
             "arguments": None if claim.repeatable else self._sealer.seal(to_bytes(effect.arguments)),
         }
-        earlier = dict.fromkeys({"outcome", "task", "leaving"} - state.keys(), "")
-        return UpdateOne(
-            {"_id": effect.key, "$or": claimable}, {"$set": values | state, "$unset": earlier}, upsert=True
-        )
 
     async def renew(self, claim: Claim) -> None:
         mine = {"_id": claim.effect.key, "owner": claim.owner, "state": "claimed"}
