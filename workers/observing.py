@@ -56,7 +56,8 @@ class _Observed(ActivityInboundInterceptor):
         job = await self._instances.as_started(ref) if is_a_jobs_last_save else None
         info = activity.info()
         try:
-            result = await super().execute_activity(input)
+            with self._lanes.in_activity(ref):
+                result = await super().execute_activity(input)
         except OUTAGE:
             raise
         except Exception as error:

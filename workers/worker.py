@@ -31,6 +31,7 @@ from engine.runtime.welcome_media import upload_welcome_media
 from genjin.durations import MINUTE, SECOND
 from workers.observing import Observer
 from workers.process import run_process
+from workers.slots import tuner
 from workflows.display import SEARCH_ATTRIBUTES
 from workflows.instance import WORKFLOWS
 
@@ -38,8 +39,6 @@ log = structlog.get_logger()
 
 # A sleeping instance outside the cache costs the worker nothing, and replays a short history on waking.
 _CACHED_WORKFLOWS = 300
-_SLOTS = 100
-_SLOW_EFFECTS = 1000
 
 
 def run_worker(
@@ -125,9 +124,7 @@ async def _worker(services: Services, lane: Lane) -> Worker:
         debug_mode=True,
         interceptors=[Observer(services)],
         max_cached_workflows=_CACHED_WORKFLOWS,
-        max_concurrent_workflow_tasks=_SLOTS,
-        max_concurrent_local_activities=_SLOTS,
-        max_concurrent_activities=_SLOW_EFFECTS,
+        tuner=tuner(),
         workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(8),
         # A dead worker's instances should not wait long for it.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -5,6 +5,8 @@ A backlog then waits in MongoDB, not in the worker or in Temporal, where it woul
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from adapters.batching import Tick
 from adapters.clock import monotonic_ms
@@ -61,6 +63,16 @@ class Lanes(Service):
         """Take back `leave_within`."""
         if expiry := self._expiries.pop(ref, None):
             expiry.cancel()
+
+    @contextmanager
+    def in_activity(self, ref: str) -> Iterator[None]:
+        """An instance that a timer woke has no place in a lane, but it adds to the crowd all the same."""
+        newcomers = int(ref not in self._lane_of)
+        self._tick.crowd += newcomers
+        try:
+            yield
+        finally:
+            self._tick.crowd -= newcomers
 
     def saw_welcome(self) -> None:
         self._welcome_times.append(monotonic_ms())

@@ -112,8 +112,11 @@ class Starter(Service):
             display.FLOW: record.flow,
             display.VERSION: record.version,
             display.CUSTOMER: record.customer and display.searchable(record.customer),
-            display.OUTCOME: None if definition.job else "running",
         }
+        if not definition.job:
+            # Changing these costs Temporal as much as a start does, and many a flow first waits at its first step.
+            step = display.searchable(record.step or definition.flow.steps[0].id)
+            attributes |= {display.OUTCOME: "running", display.STEP: step, display.STEPS: [step]}
         await (await self._temporal.client()).start_workflow(
             payloads.JOB_WORKFLOW if definition.job else payloads.FLOW_WORKFLOW,
             launch,
