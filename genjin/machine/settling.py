@@ -80,6 +80,9 @@ def _performed(machine: Machine, effect: Effect, step: ActionStep, thread: Threa
     match outcome:
         case Accepted():
             shown = outcome.result if outcome.summary is None else outcome.summary
+            if outcome.reported and outcome.at:
+                # The instance may learn only much later that its task was made.
+                attempt["at"] = min(outcome.at, machine.now)
             machine.note(effect, "attempt", **attempt, outcome="accepted", result=brief_value(shown))
             effect.phase, effect.accepted_at = "watching", outcome.at or machine.now
             effect.outstanding, effect.reported = outcome.outstanding, outcome.reported
