@@ -15,7 +15,7 @@ lint: $(INSTALLED)
 
 # Most tests wait for timers and servers, so three at a time suit even two cores. Each has servers of its own.
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -r fEs
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos

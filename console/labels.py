@@ -36,6 +36,7 @@ LETTER_KINDS = {
 
 CHANGES = {
     "publish": translatable("Published"),
+    "discard draft": translatable("Discarded a draft"),
     "rollback": translatable("Rolled back"),
     "upgrade": translatable("Upgraded instances"),
     "pause": translatable("Paused"),

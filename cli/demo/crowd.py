@@ -1,12 +1,13 @@
 """A shop's ordinary day, played without a word, so that each page of the console has something to show."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from adapters.background import for_each
 from adapters.mongo.filters import InstanceFilter, MessageFilter
-from cli.demo.stage import ACTOR, Stage, wait_for
+from cli.demo.stage import ACTOR, Stage, StoryFailed, wait_for
 from engine.operations.customers import set_customer
 from engine.operations.jobs import accept_message
 from engine.operations.sync import sync_customers
@@ -54,7 +55,9 @@ async def play_crowd(stage: Stage) -> None:
     await for_each(crowd, lambda customer: _arrive(stage, customer, tags), at_once=4)
     # One line of the list is someone who never added the employee, as happens with real lists.
     await stage.enrol(_WIN_BACK, [*((each.employee, each.id) for each in crowd), ("li", "wm-never-added")])
-    await wait_for("the employees to send their tasks", lambda: _tap_until_done(stage))
+    # These customers are only scenery, so on a very slow machine the demo goes on without waiting for them.
+    with suppress(StoryFailed):
+        await wait_for("the employees to send their tasks", lambda: _tap_until_done(stage))
     await asyncio.gather(*(_respond(stage, customer) for customer in crowd))
     await sync_customers(stage.services, DEFAULT_WORKSPACE)
     await _reword(stage)

@@ -32,7 +32,7 @@ async def wait_for(what: str, has_happened: Callable[[], Awaitable[bool]]) -> No
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_S):
             while not await has_happened():  # noqa: ASYNC110 (it happens in another process)
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(0.5)
             return
     raise StoryFailed(f"the demo went wrong: after {PATIENCE_S} s, it is still waiting for {what}")
 

@@ -34,7 +34,7 @@ async def browser():
         pytest.skip("the console's browser tests need Chromium, and there is no `chromium` on the PATH")
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program)
+        browser = await playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
         yield browser
         await browser.close()
 
