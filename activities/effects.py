@@ -163,10 +163,10 @@ class Effects(Service):
             if entry is None or entry.state == "released":
                 continue
             if entry.state == "queued" and entry.task:
-                # Its owner may have died before it told the gathering.
-                await self._services.get(Tasks).stir(entry.task)
-                return Queued()
-            if entry.state != "claimed":
+                if await self._will_be_woken(entry):
+                    return Queued()
+                await sleep(_WAIT_FOR_OTHER_OWNER)
+            elif entry.state != "claimed":
                 if entry.state != "failed" or entry.serial >= claim.effect.serial:
                     return _done_earlier(self._ledger.open(entry.outcome), entry.claimed_at, call)
             elif (entry.lease_until or 0) > now_ms():
@@ -176,6 +176,16 @@ class Effects(Service):
             else:
                 await self.settle_abandoned(entry, call)
         return None
+
+    async def _will_be_woken(self, queued: LedgerEntry) -> bool:
+        """Whether a task or a gathering will tell the instance what comes of this entry."""
+        assert queued.task
+        tasks = self._services.get(Tasks)
+        if await tasks.is_being_made_alone(queued.task):
+            return False
+        # Its owner may have died before it told the gathering.
+        await tasks.stir(queued.task)
+        return await self._ledger.get(queued.key) == queued
 
     async def settle_abandoned(self, entry: LedgerEntry, call: Call) -> None:
         """Its owner may have sent it, or may wake up and send it, so it is never taken over."""

@@ -17,6 +17,8 @@ log = structlog.get_logger()
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
+_CANCEL_AGAIN = 3 * SECOND
+
 # stamina would log each failed call's arguments and error, which may hold secrets. Callers report failures themselves.
 stamina.instrumentation.set_on_retry_hooks([])
 
@@ -35,9 +37,12 @@ class Tasks:
         """Give the tasks that long to end, and cancel what is left."""
         if self._tasks and grace:
             await asyncio.wait(self._tasks, timeout=grace / SECOND)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        ending = asyncio.gather(*(left := list(self._tasks)), return_exceptions=True)
+        # A cancellation can be lost, as in `asyncio.wait_for` of Python 3.11, which MongoDB's driver uses.
+        while not ending.done():
+            for task in left:
+                task.cancel()
+            await asyncio.wait([ending], timeout=_CANCEL_AGAIN / SECOND)
 
 
 def report(name: str, error: BaseException, **details: object) -> None:

@@ -127,7 +127,10 @@ def _details(machine: Machine) -> Iterator[str]:
     for message in state.messages.values():
         text = message.text[:_LONGEST_TEXT_SHOWN] + ("…" if len(message.text) > _LONGEST_TEXT_SHOWN else "")
         said = f" {_code(text)}" if text.strip() else ""
-        yield f"Message {_code(message.step)}{said}: **{message.status}**, {_code(message.explanation()[:200])}."
+        # An instance in a batch is not woken when its task is made.
+        is_in_a_batch = message.reason == "gathering"
+        why = "its task is being made, or waits for the employee" if is_in_a_batch else message.explanation()
+        yield f"Message {_code(message.step)}{said}: **{message.status}**, {_code(why[:200])}."
     if reached := list(state.reached.items()):
         steps = [_code(step) + (f" ({times} times)" if times > 1 else "") for step, times in reached]
         others = f", and {len(steps) - _MOST_STEPS_SHOWN} others" if len(steps) > _MOST_STEPS_SHOWN else ""
