@@ -17,6 +17,7 @@ def contracts() -> dict[str, Contract[Any]]:
     modules = (
         importlib.import_module(found.name)
         for found in pkgutil.iter_modules(genjin.actions.__path__, "genjin.actions.")
+        if found.name != __name__
     )
     own = {item.name: item for module in modules for item in vars(module).values() if isinstance(item, Contract)}
     if taken := sorted(own.keys() & plugins().keys()):
