@@ -15,6 +15,7 @@ from cli.options import Json
 from cli.output import counted, note, print_json, say
 from genjin.check import InvalidFlow
 from genjin.check.batches import notes_on_batches
+from genjin.language.definition import Flow
 
 
 def command(
@@ -34,7 +35,7 @@ def command(
         print_json({"ok": not problems, "flows": flows, **found})
     else:
         for each in loaded:
-            starts = f"on {', '.join(each.flow.trigger.on)}" if each.flow.trigger else "only when it is called"
+            starts = _how_it_starts(each.flow)
             say(f"{each.file}: ok ({each.flow.name}, {counted(len(each.flow.by_id), 'step')}, starts {starts})")
         for problem in problems:
             say(str(problem))
@@ -43,3 +44,9 @@ def command(
     if problems:
         note(f"{counted(len(problems), 'problem')} in {counted(len({problem.file for problem in problems}), 'file')}")
         raise typer.Exit(1)
+
+
+def _how_it_starts(flow: Flow) -> str:
+    if flow.schedule:
+        return flow.schedule.describe()
+    return f"on {', '.join(flow.trigger.on)}" if flow.trigger else "only when it is called"

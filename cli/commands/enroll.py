@@ -66,6 +66,10 @@ def _print(result: Enrolled, *, every_row: bool) -> None:
     print_table((), [(result.starting, f"{will} start"), *(row for row in others if row[0])], indent="  ")
     if result.absent_columns:
         say(f"The file has no column for {one_line(', '.join(result.absent_columns))}, so the flow reads null there.")
+    if busiest := result.busiest_employee:
+        who = f"The busiest employee, {one_line(busiest.employee_id)}," if busiest.employee_id else "Employees"
+        cost = f"{counted(busiest.taps, 'tap')} for {counted(busiest.messages, 'message')}"
+        say(f"{who} would make {cost} in the first {busiest.days} days, if no customer answers.")
     listed = result.dry_run or every_row
     words = {"starting": "starts", "alreadyEnrolled": "enrolled before"}
     rows = [

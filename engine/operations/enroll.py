@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from adapters.clock import now_ms
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.customer_values import CustomerValues
 from adapters.mongo.customers import Customers
 from adapters.mongo.enrolments import Enrolments
 from adapters.mongo.inbox import Inbox, StoredEvent, event_key
@@ -22,6 +23,7 @@ from adapters.mongo.record import Record
 from adapters.mongo.verdicts import Verdicts
 from adapters.services import Services
 from engine.reports.instances import flow_with_instances
+from engine.reports.taps import Taps, forecast_taps
 from engine.results import Result
 from genjin import limits
 from genjin.errors import Conflict, InvalidInput
@@ -31,7 +33,7 @@ from genjin.jsondata import digest
 from genjin.language.definition import Definition
 from genjin.lists.columns import columns_of
 from genjin.lists.roster import Row, decode, read_roster
-from genjin.routing import Entrant, Holder, Refusal, admit, caseless_id, screen
+from genjin.routing import Entrant, Holder, Refusal, admit, caseless_id, copy_to_screen, screen
 
 _PAGE = 500
 
@@ -59,6 +61,8 @@ class Enrolled(Result):
     absent_columns: list[str]
     """The fields that the flow reads, and the file lacks."""
     examples: list[EnrolledRow]
+    busiest_employee: Taps | None
+    """Only in a dry run, and only if the flow would make a task."""
 
 
 async def enroll(
@@ -95,6 +99,7 @@ async def enroll(
     enrolment = _Enrolment(services, workspace, definition, campaign, paused=live.is_paused(name))
     counts: dict[str, int] = {}
     listed: list[EnrolledRow] = []
+    would_start: list[Event] = []
 
     def count(outcome: str, line: int, instance: str | None, detail: str = "") -> None:
         counts[outcome] = counts.get(outcome, 0) + 1
@@ -108,7 +113,9 @@ async def enroll(
             for line, outcome, detail in left_out:
                 count(outcome, line, None, detail)
             people = await enrolment.judge(rows)
-            if not dry_run:
+            if dry_run:
+                would_start += [person.event for person in people if person.event and person.outcome == "starting"]
+            else:
                 await enrolment.store(people)
             for person in people:
                 count(person.outcome, person.row.line, person.instance, person.detail)
@@ -126,6 +133,7 @@ async def enroll(
         refused=counts,
         absent_columns=roster.absent,
         examples=sorted(listed, key=lambda example: example.line),
+        busiest_employee=await forecast_taps(services, workspace, definition, would_start) if would_start else None,
     )
 
 
@@ -196,16 +204,14 @@ class _Enrolment:
         latest = [entries.get(person.caseless_id or person.instance) for person in people]
         missed = await asyncio.gather(*map(self._missed_out, map(earlier.get, keys), latest))
 
-        zone = self._services.settings.workspace(self._workspace).timezone
-        screened: list[tuple[_Person, Event, Entrant | Refusal, Record | None]] = []
+        judged: list[tuple[_Person, Event, Record | None]] = []
         for person, key, again, last in zip(people, keys, missed, latest, strict=True):
             if again or (key not in earlier and person.mark not in attempts):
                 person.attempt += again
-                event = self._event(person)
-                [result] = screen(self._workspace, event, [self._definition], zone=zone, now=self._time)
-                screened.append((person, event, result, last))
-        holders = await self._holders([r.lock for _, _, r, _ in screened if isinstance(r, Entrant) and r.lock])
-        for person, event, result, last in screened:
+                judged.append((person, self._event(person), last))
+        results = await asyncio.gather(*(self._screen(event) for _, event, _ in judged))
+        holders = await self._holders([r.lock for r in results if isinstance(r, Entrant) and r.lock])
+        for (person, event, last), result in zip(judged, results, strict=True):
             refusal = result if isinstance(result, Refusal) else self._admit(result, event, last, holders)
             person.outcome, person.detail = (refusal.reason, refusal.detail) if refusal else ("starting", "")
             if refusal and person.attempt:
@@ -242,6 +248,13 @@ class _Enrolment:
             only_flow=self._name,
             campaign=self._campaign or None,
         )
+
+    async def _screen(self, event: Event) -> Entrant | Refusal:
+        zone = self._services.settings.workspace(self._workspace).timezone
+        wanted = copy_to_screen(self._workspace, event, [self._definition])
+        copy = await self._services.get(CustomerValues).copy(wanted) if wanted else None
+        [result] = screen(self._workspace, event, [self._definition], zone=zone, now=self._time, copy=copy)
+        return result
 
     async def _missed_out(self, earlier: StoredEvent | None, latest: Record | None) -> bool:
         """Their last enrolment was refused, and they have not been in the flow at any time since."""

@@ -12,7 +12,7 @@ from adapters.mongo.messages import Messages
 from engine.operations.enroll import enroll
 from engine.operations.versions import set_paused
 from genjin.durations import SECOND
-from genjin.times import from_ms
+from genjin.times import from_ms, parse_time
 from tests.support.waiting import eventually
 from tests.wecom.play import Play, kinds
 
@@ -102,6 +102,8 @@ async def test_an_enrolment_is_one_tap_and_no_instance_is_woken_until_it(batch, 
     assert batch.received() == [[]] + [["九折"]] * 59
     assert len(sandbox.calls(containing=task["msgid"])) <= 6
     shown = await system.show(batch.instance(contacts[0]))
+    [made] = [line["at"] for line in shown["trace"] if line["kind"] == "attempt"]
+    assert parse_time(made, ZoneInfo("UTC")) <= task["at"]
     assert (shown["reason"], kinds(shown)[-3:]) == ("it reached the end", ["attempt", "confirmed", "ended"])
 
 
@@ -261,3 +263,25 @@ async def test_an_upgrade_rewords_waiting_tasks_and_sleeping_instances(batch, sa
     assert "upgrade" in (await system.genjin("audit"))[1]
     code, said, problems = await system.genjin("replay", "--query", f"WorkflowId = '{batch.instance(customers[0])}'")
     assert code == 0, said + problems
+
+
+async def test_a_dry_run_counts_the_busiest_employees_taps(batch, system):
+    rows = "employeeId,customerId,name\nLi,t1,甲\nli,t2,乙\nli,t3,乙\nwang,t4,丙\n"
+    (system.folder / "taps.csv").write_text(rows, encoding="utf-8")
+    later = [{"id": "pause", "delay": "2d"}, {"id": "again", "action": "sendText", "with": {"text": "再见"}}]
+
+    async def busiest(text, **more):
+        await batch.publish(text, after=later, **more)
+        url = f"{system.bridge_url}/v1/flows/{batch.flow}/enrolments?dryRun=true"
+        return (await system.http.post(url, content=rows, headers=system.headers())).json()["busiestEmployee"]
+
+    assert await busiest("九折") == {"employeeId": "li", "taps": 2, "messages": 6, "days": 30}
+    assert (await busiest("${{ trigger.name }}"))["taps"] == 3
+    for customer, level in (("t1", 1), ("t2", 2), ("t3", 3)):
+        url = f"{system.bridge_url}/v1/customers/{customer}"
+        answer = await system.http.put(url, json={"attributes": {"level": level}}, headers=system.headers())
+        assert answer.is_success, answer.text
+    assert (await busiest("${{ customer.attributes.level }}"))["taps"] == 4
+    assert (await busiest("九折", batch=False))["taps"] == 6
+    code, said, _ = await system.genjin("enroll", batch.flow, "taps.csv", "--dry-run")
+    assert code == 0 and "The busiest employee, li, would make 6 taps for 6 messages" in said
