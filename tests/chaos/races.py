@@ -121,6 +121,11 @@ async def temporal_tools(world, sizes):
         await resting("held", name)
         for command in commands:
             await operate("held", name, *command)
+            if command == ["delete"]:
+                # A missing workflow may mean a wrong namespace or lost data, so only a person ends its instance.
+                await world.until("held", name, reason="stuck: Temporal has no workflow for it")
+                code, _, problem = await world.system.genjin("cancel", world.instance("held", name))
+                assert code == 0, problem
             await world.system.ended(world.instance("held", name), timeout=120)
         await world.tell("chaos.next", name)
         await world.start("heir", name)
