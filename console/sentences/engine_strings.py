@@ -16,11 +16,11 @@ from genjin.language.problems import split_advice
 from genjin.language.schema import flow_schema
 
 _ROOT = Path(__file__).parents[2]
-_SOURCES = ("genjin", "engine", "activities", "adapters", "workflows")
+_SOURCES = ("genjin", "engine", "activities", "adapters", "workflows", "console")
 _ONLY_FOR_ENGINEERS = (
     # Start-up, settings and the commands that have no page.
     "*settings*.py",
-    "*/diagnosis.py",
+    "adapters/crm/diagnosis.py",
     "*plugins.py",
     "adapters/api_tokens.py",
     "adapters/background.py",
@@ -43,7 +43,7 @@ _ONLY_FOR_ENGINEERS = (
 )
 _CALLS_WITHOUT_SENTENCES = re.compile(
     r"(re|log|logger|\w+\.logger)\.\w+|.*\.(strftime|startswith|endswith|removeprefix|removesuffix|partition|split)"
-    r"|omitted_if_none|TypeError|RuntimeError|AssertionError|NotImplementedError"
+    r"|_|.*gettext|omitted_if_none|TypeError|RuntimeError|AssertionError|NotImplementedError"
 )
 _WORDS = re.compile(r"[A-Za-z]{2}[,:]? | [A-Za-z]{2}")
 
@@ -52,11 +52,12 @@ def engine_strings(root: Path = _ROOT) -> Iterator[Message]:
     for path in sorted(path for source in _SOURCES for path in (root / source).rglob("*.py")):
         file = path.relative_to(root).as_posix()
         if not any(fnmatch(file, pattern) for pattern in _ONLY_FOR_ENGINEERS):
-            for template in templates_in(path.read_text(encoding="utf-8")):
+            # The console translates its own strings with gettext, but its errors take the same way as the engine's.
+            for template in templates_in(path.read_text(encoding="utf-8"), only_errors=file.startswith("console/")):
                 yield Message(template, locations=[(file, 0)])
 
 
-def templates_in(source: str) -> list[str]:
+def templates_in(source: str, *, only_errors: bool = False) -> list[str]:
     module = ast.parse(source)
     constants = {
         node.targets[0].id: node.value
@@ -64,12 +65,19 @@ def templates_in(source: str) -> list[str]:
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and _is_text(node.value)
     }
     found = []
-    for text in _texts(module):
+    for text in (text for part in (_errors(module) if only_errors else [module]) for text in _texts(part)):
         for wording in _wordings(text, constants):
             # `check` shows a cause and its fix apart, so each is a template.
             parts = (part for line in wording.splitlines() for part in split_advice(line) if part)
             found += [_with_distinct_names(part.strip()) for part in parts if _WORDS.search(PLACEHOLDER.sub("", part))]
     return list(dict.fromkeys(found))
+
+
+def _errors(module: ast.Module) -> Iterator[ast.AST]:
+    for node in ast.walk(module):
+        match node:
+            case ast.Raise() | ast.Call(func=ast.Name(id="Problem") | ast.Attribute(attr="problem")):
+                yield node
 
 
 def _texts(node: ast.AST) -> Iterator[ast.expr]:

@@ -21,6 +21,7 @@ PLACEHOLDER = re.compile(r"\{(?P<name>[a-z][a-z0-9_]*)(?::(?P<kind>word|sentence
 
 _MOST_STEPS = 20_000
 """For one line. Past it, the best reading so far is used."""
+_LETTERS_A_STEP = 200
 _DEEPEST = 40
 
 _QUOTED_OR_BRACKET = re.compile(
@@ -114,6 +115,7 @@ class _Reader:
         values, weight, templates = {}, template.weight, 1
         for name, span in zip(template.names, spans, strict=True):
             value, kind = self._line[slice(*span)], template.kinds.get(name)
+            self._steps_left -= len(value) // _LETTERS_A_STEP
             if kind == "word" and " " in value:
                 return None
             if kind == "sentence" and (nested := self.read(span, depth + 1)):

@@ -27,6 +27,7 @@ from genjin.errors import InvalidInput
 from genjin.language.diff import diff_flows
 from genjin.language.graph import graph_of
 from genjin.lists.roster import read_roster
+from genjin.machine.messages import REASONS
 from genjin.machine.trace import describe
 from genjin.simulator.suite import read_cases
 from genjin.simulator.timeline import timeline
@@ -140,6 +141,7 @@ def check(line, late):
         "it ended, but {reason}",
         "it ended",
     ]
+    assert templates_in(source, only_errors=True) == ["{text} is not late", "write a number", "{text} is not early"]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +183,9 @@ def test_an_operators_reason_stays_as_it_is(reason):
     assert zh(f"cancelled: cancelled by li: {reason}") == f"已取消：被 li 取消：{reason}"
 
 
-@pytest.mark.parametrize("piece", ["a, ", "the flow is paused; ", "x: y and z or ", "(", '"', " '", "`", '"\\'])
+@pytest.mark.parametrize(
+    "piece", ["a, ", "the flow is paused; ", "x: y and z or ", "cancelled by a: ", "(", '"', " '", "`", '"\\']
+)
 def test_a_huge_sentence_takes_bounded_time(piece):
     zh("the flow is paused")
     began = time.process_time()
@@ -221,6 +225,13 @@ def test_no_line_of_the_examples_simulations_is_left_in_english():
             sentences += [in_timeline(line | {"version": 1}, ZONE) for line in record.timeline]
     assert len(set(sentences)) > 200
     assert left_in_english(sentences) == []
+
+
+@pytest.mark.parametrize("kind", ["withdrawn", "skipped"])
+def test_no_reason_for_a_message_is_left_in_english(kind):
+    for reason in REASONS:
+        line = {"kind": kind, "action": "发送", "reason": reason}
+        assert not re.search("[A-Za-z]", zh(describe(line, ZONE)))
 
 
 def test_no_difference_or_label_of_a_graph_is_left_in_english():
