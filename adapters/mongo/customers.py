@@ -137,7 +137,9 @@ class Customers(Service):
     async def employees(self, workspace: str) -> list[str]:
         """Everyone who has a contact, in lower case."""
         with long_operation():
-            return await self.collection.distinct("contacts.employee", {"workspace": workspace})
+            found = await self.collection.distinct("contacts.employee", {"workspace": workspace})
+        # When MongoDB answers from the index, a record with no contact gives a null.
+        return [employee for employee in found if employee]
 
     # Changing.
 
