@@ -10,6 +10,7 @@ import importlib
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +22,6 @@ from benchmarks import alone, backtest, campaign, compared, crowded, day, reads
 from benchmarks.company import running_company
 from benchmarks.compared import Sample, scaled
 from benchmarks.contenders import BASELINES, DBOS, TEXTBOOK, Contender, dbos_lacks, running_genjin
-from benchmarks.load import WrongResult
 from benchmarks.programs import GENJIN, PRESENT, RELEASED, RELEASED_COMMIT, Program, install_released, released_in
 from benchmarks.report import Report, Results, line
 from cli.stack.servers import Stack
@@ -106,9 +106,9 @@ class Run:
         folder = Path(tempfile.mkdtemp(prefix=name, dir=self.folder))
         try:
             yield folder
-        except (WrongResult, ConnectionError) as error:
-            self.failures.append(f"{what} failed for {name}: {error}")
-            say(f"{self.failures[-1]}\n{ends_of_logs(folder)}")
+        except Exception as error:
+            self.failures.append(f"{what} failed for {name}: {type(error).__name__}: {error}")
+            say(f"{ends_of_logs(folder)}\n{traceback.format_exc(limit=-4)}{self.failures[-1]}")
 
     def _started(self, name: str, folder: Path) -> AbstractAsyncContextManager[Contender]:
         if name in BASELINES:

@@ -104,8 +104,8 @@ async def _follow(company: Company, count: int, run_at: float, say: Callable[[st
     await reach(moves, 2 * count, "starts and ends", poll=max(1, count / 4000), patience=_PATIENCE_S)
 
 
-async def _check(company: Company, traffic: _Traffic, audience: set[str], opted_out: set[str]) -> int:
-    """Everyone got exactly what they should. Gives how many got the campaign's message."""
+async def _check(company: Company, traffic: _Traffic, audience: set[str], opted_out: set[str]) -> None:
+    """Everyone got exactly what they should."""
     genjin, sink, bought = company.genjin, company.genjin.sink, traffic.bought
     await see(lambda: len(genjin.results), len(traffic.jobs), "result messages")
     await see(lambda: sum(key in sink.calls for key in bought), len(bought), "thanks for purchases")
@@ -121,7 +121,6 @@ async def _check(company: Company, traffic: _Traffic, audience: set[str], opted_
     for key in bought.keys() & got.keys():
         late_s = company.sandbox.received(key)[0]["at"] / 1000 - bought[key]
         require(late_s < _WITHDRAWN_WITHIN_S, f"a customer got the message {late_s:.1f} s after their purchase")
-    return len(got)
 
 
 async def day(company: Company, count: int, say: Callable[[str], None]) -> Sample:
@@ -147,13 +146,13 @@ async def day(company: Company, count: int, say: Callable[[str], None]) -> Sampl
         traffic.stopped = True
         tapping.cancel()
         await going_on
-    delivered = await _check(company, traffic, set(audience), set(opted_out))
+    await see(lambda: company.messages(_WELCOME).total(), len(traffic.added), "welcomes")
     tasks = sandbox.tasks()
     figures = {
         "Seconds until the last message is delivered": max(task.get("sentAt", 0) for task in tasks) / 1000 - run_at,
         "Seconds until the last instance has ended": seconds,
         "CPU ms a customer, of all processes": own_ms(cpu),
-        "Messages delivered": delivered,
+        "Messages delivered": company.messages(_TEXT).total(),
         "Tasks that employees tapped": sum(task["status"] == "sent" for task in tasks),
         "Tasks withdrawn after a purchase": sum(task["status"] == "cancelled" for task in tasks),
         "WeCom calls": company.wecom_calls - calls_before,
@@ -165,4 +164,7 @@ async def day(company: Company, count: int, say: Callable[[str], None]) -> Sampl
         "CRM jobs meanwhile": len(traffic.jobs),
         **{f"Peak MB: {name}": most[name] for name in ("worker", "bridge/front", "Temporal", "MongoDB")},
     }
+    # So that a wrong result can be looked into.
+    say("day " + "; ".join(f"{name}: {value:,.0f}" for name, value in figures.items()))
+    await _check(company, traffic, set(audience), set(opted_out))
     return Sample(events=count, value=seconds, cpu_ms=cpu, figures=figures)

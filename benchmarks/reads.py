@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 
 from adapters.mongo.connection import Mongo
@@ -17,13 +18,10 @@ _PROFILE_BYTES = 200 * 2**20
 
 
 async def _commands(genjin: Genjin, work: Callable[[], Awaitable[None]]) -> Counter[str]:
-    database = genjin.services.get(Mongo).database
-    profile = await database.create_collection("system.profile", capped=True, size=_PROFILE_BYTES)
-    await database.command("profile", 2)
+    began = datetime.now(UTC)
     await work()
-    await database.command("profile", 0)
-    spaces = [operation["ns"] async for operation in profile.find({}, ["ns"])]
-    await profile.drop()
+    profile = genjin.services.get(Mongo).database["system.profile"]
+    spaces = [operation["ns"] async for operation in profile.find({"ts": {"$gte": began}}, ["ns"])]
     return Counter(space.partition(".genjin_")[2] for space in spaces if ".genjin_" in space)
 
 
@@ -50,6 +48,9 @@ async def reads(genjin: Genjin, scale: float) -> Sample:
         found = await _each(genjin, one, scaled(EVENTS, scale))
         figures.update({f"{title}: `{name}`": commands for name, commands in found.items()})
 
+    database = genjin.services.get(Mongo).database
+    await database.create_collection("system.profile", capped=True, size=_PROFILE_BYTES)
+    await database.command("profile", 2)
     await warm_up(genjin, run_flows)
     await count("A three-call flow that does not read `customer`", lambda key: run_flows(genjin, [key]))
     await warm_up(genjin, run_welcomes)
