@@ -22,7 +22,6 @@ from genjin.durations import SECOND
 from genjin.jsondata import digest, from_text
 
 _READS_OF_WECOM = leases.WorkQueue("_id")
-_ONE_OWNER = IndexModel(["aliasKeys"], unique=True, sparse=True)
 _BY_NAME = "workspace_1_id_1_names_1"
 # A new customer's welcome goes first.
 _READ_A_NEW_CONTACT_AFTER = SECOND
@@ -65,7 +64,7 @@ class Unread:
 
 class Customers(Service):
     INDEXES = (
-        _ONE_OWNER,
+        IndexModel(["aliasKeys"], unique=True, sparse=True),
         _READS_OF_WECOM.index(),
         # With the names in it, a search for a part of one reads the index alone, in the order of a listing.
         IndexModel(["workspace", "id", "names"]),
@@ -79,7 +78,7 @@ class Customers(Service):
         self._batched = Batched(services, self.collection)
         self._unjournaled = services.get(Mongo).own("customers", journaled=False)
         self._owners = Batcher(self._find_owners, services.get(Tick))
-        self._aliases_are_unique = False
+        self._making_indexes, self._has_indexes = Batcher(self._make_indexes), False
 
     # Reading.
 
@@ -157,10 +156,9 @@ class Customers(Service):
             if _fields(record) == before:
                 return record
             claimed = [Alias(*alias) for alias in record.aliases.items() - aliases.items()]
-            if claimed and not self._aliases_are_unique:
-                # A command or a bridge may come before the first worker has made the indexes.
-                await self.collection.create_indexes([_ONE_OWNER])
-                self._aliases_are_unique = True
+            if not self._has_indexes:
+                # A command or a bridge may come before the first worker. Aliases and searches both rely on these.
+                await self._making_indexes.submit(None)
             unchanged = {"_id": key, "revision": seen.get("revision", {"$exists": False})}
             operation = UpdateOne(unchanged, self._update(workspace, record, seen), upsert=True)
             if await self._batched.write(operation) is not Written.DUPLICATE:
@@ -168,6 +166,11 @@ class Customers(Service):
             for alias in claimed:
                 if (owner := await self.owner(workspace, [alias])) and owner != record.id:
                     raise AliasTaken(alias, owner)
+
+    async def _make_indexes(self, asked: list[None]) -> list[None]:
+        await self.collection.create_indexes(list(self.INDEXES))
+        self._has_indexes = True
+        return asked
 
     def _update(self, workspace: str, record: CustomerRecord, seen: Document) -> Document:
         names = filter(None, [record.name, *(contact.remark for contact in record.contacts)])

@@ -338,8 +338,9 @@ class Inbox(Service):
     async def with_unknown_alias(self, workspace: str, aliases: Sequence[Alias], *, limit: int) -> list[StoredEvent]:
         """The events that named one of the aliases when no customer had it. The latest first."""
         query = {"unknownAliases": {"$in": [alias_key(workspace, alias) for alias in aliases]}}
-        found = self.collection.find(query, sort=[("position", -1)], limit=limit, hint="unknownAliases_1")
-        return [StoredEvent.of(each) async for each in found]
+        # Sorted here, since MongoDB might otherwise walk the whole inbox in order to find these few.
+        found = [StoredEvent.of(each) async for each in self.collection.find(query)]
+        return sorted(found, key=lambda stored: -stored.event.position)[:limit]
 
     async def of_type(self, kind: str, customers: Sequence[str]) -> list[StoredEvent]:
         """The events of that type in every workspace."""

@@ -16,6 +16,7 @@ from adapters.settings import Settings
 from cli.main import run
 from engine.operations.customers import set_customer
 from engine.operations.versions import publish
+from engine.runtime.customer_records import RecordKeeper
 from genjin.durations import DAY, HOUR
 from genjin.events import Event
 from tests.core.playing import flow, send, tell
@@ -218,6 +219,7 @@ async def test_an_invalid_draft_is_refused_with_its_line(project):
 
 async def test_it_uses_todays_records_and_opt_outs_and_makes_scheduled_runs(project):
     await project.record([(7, "friend.added", {"employeeId": "li", "customerId": c}) for c in ("silent", "talker")])
+    await project.services.get(RecordKeeper).take_unrouted("default")
     await set_customer(project.services, "default", "talker", aliases={}, attributes={"level": 2})
     assert await project.changes(LIVE.replace("event.score > 1", "customer.attributes.level == 2")) == {
         "leftOut": ["silent", "leaver"]

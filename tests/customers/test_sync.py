@@ -121,3 +121,10 @@ async def test_a_worker_keeps_a_nightly_schedule_that_imports(system, sandbox, g
     await handle.trigger()
     await until_record(system, "by-night", employees=["night"])
     assert "Imported 1 contact of 1 employee" in await genjin("sync", "--employee", "night")
+
+
+async def test_a_record_with_no_contact_does_not_stop_an_import(idle, company):
+    await set_customer(idle, idle.workspace, "from-the-shop", aliases={}, attributes={"level": 1})
+    company.add_customers("li", ["c1"])
+    await sync_customers(idle, idle.workspace)
+    assert (await values(idle, "c1"))["employees"] == ["li"]
