@@ -107,11 +107,19 @@ class Temporal(Service):
 
     async def runs(self, query: str, *, limit: int | None = None) -> AsyncIterator[WorkflowExecution]:
         """This deployment's instances and jobs. Temporal's search lags a little behind its state."""
-        queues = ", ".join(f"'{self.task_queue(lane)}'" for lane in LANES)
-        whole = f"{OUR_WORKFLOWS} AND TaskQueue IN ({queues}) AND ({query})"
+        client = await self.client()
         with _calling():
-            async for run in (await self.client()).list_workflows(whole, limit=limit, rpc_timeout=RPC_TIMEOUT):
+            async for run in client.list_workflows(self._among_ours(query), limit=limit, rpc_timeout=RPC_TIMEOUT):
                 yield run
+
+    async def count(self, query: str) -> int:
+        """How many `runs` would give."""
+        with _calling():
+            return (await (await self.client()).count_workflows(self._among_ours(query), rpc_timeout=RPC_TIMEOUT)).count
+
+    def _among_ours(self, query: str) -> str:
+        queues = ", ".join(f"'{self.task_queue(lane)}'" for lane in LANES)
+        return f"{OUR_WORKFLOWS} AND TaskQueue IN ({queues}) AND ({query})"
 
     async def termination(self, run: WorkflowExecution) -> tuple[str, str]:
         """Who terminated the run, and the reason that they gave."""

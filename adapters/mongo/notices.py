@@ -13,7 +13,8 @@ from adapters.mongo.connection import Mongo
 from adapters.services import Service, Services
 from genjin.durations import SECOND
 
-_ASK_ANYWAY = 500
+# Only a lost notice, or a lease whose holder died, waits for this.
+_ASK_ANYWAY = SECOND
 _GAP_IN_A_FLOOD = 50
 _NAMESPACE_EXISTS = 48
 

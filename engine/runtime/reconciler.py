@@ -67,7 +67,9 @@ class Reconciler(Service):
         # A deleted workflow leaves nothing to search for, so open records are compared with Temporal page by page.
         page = await self._instances.open_after(notes.get("scannedTo", ""), PAGE)
         settled = [record for record in page if not record.queue and record.created_at < began - 2 * _EVERY]
-        await _repair_each(await self.not_listed_as_running(settled), self._verify)
+        # Counting costs far less than listing, and nearly always shows that none is missing.
+        if (query := _running_among(settled)) is None or await self._temporal.count(query) != len(settled):
+            await _repair_each(await self.not_listed_as_running(settled), self._verify)
         scanned_to = page[-1].id if len(page) == PAGE else ""
         await self._chores.note("reconcile instances", terminatedSince=began, scannedTo=scanned_to)
 
@@ -78,9 +80,8 @@ class Reconciler(Service):
 
     async def not_listed_as_running(self, records: Sequence[Record]) -> list[Record]:
         """The records that Temporal's search does not list as running. The search may lag, so ask about each."""
-        quotable = ", ".join(f"'{record.id}'" for record in records if not re.search(r"""['"\\]""", record.id))
-        query = f"ExecutionStatus = 'Running' AND WorkflowId IN ({quotable})"
-        running = {run.id async for run in self._temporal.runs(query)} if quotable else set()
+        query = _running_among(records)
+        running = {run.id async for run in self._temporal.runs(query)} if query else set()
         return [record for record in records if record.id not in running]
 
     async def _release_paused(self) -> None:
@@ -165,6 +166,12 @@ class Reconciler(Service):
             await self._ledger.withdraw_at(entry.key, now_ms() + HOUR)
         else:
             await self._follow_up.withdraw(self._effects.call(entry.key, record))
+
+
+def _running_among(records: Sequence[Record]) -> str | None:
+    """A search for those whose ids can be quoted in one."""
+    quotable = ", ".join(f"'{record.id}'" for record in records if not re.search(r"""['"\\]""", record.id))
+    return f"ExecutionStatus = 'Running' AND WorkflowId IN ({quotable})" if quotable else None
 
 
 async def _repair_each(items: Iterable[ItemT], repair: Callable[[ItemT], Awaitable[object]]) -> None:
