@@ -158,7 +158,7 @@ def parse() -> argparse.Namespace:
         help=f"default: {', '.join(USUAL_ROWS)}. Only when named: {', '.join(others)}",
     )
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, default=3, help="of latency, jobs, flows and mixed. Default: 3")
+    parser.add_argument("--rounds", type=int, default=2, help="of latency, jobs, flows and mixed. Default: 2")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size, such as 0.1 for a quick run")
     parser.add_argument("--customers", type=int, default=day.CUSTOMERS, help="of the row `day`. Default: %(default)s")
     parser.add_argument(

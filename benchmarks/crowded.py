@@ -9,7 +9,7 @@ from benchmarks.contenders import WELCOME, Genjin, call_step
 from benchmarks.load import callback_request, new_keys, require
 
 WAKING, CANCELLED = 1500, 1000
-WELCOMES = 250
+WELCOMES = 200
 QUEUED_JOBS = ENROLLED = 5000
 HANGING = 100
 """As many jobs, and as many flows on the welcomes' own lane."""

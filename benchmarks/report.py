@@ -104,7 +104,7 @@ def line(row: str, who: str, sample: Sample) -> str:
     if sample.latencies_ms:
         figures.append(f"median {_number(P50([sample]))} ms, slowest {_number(SLOWEST([sample]))} ms")
     cpu = ", ".join(f"{name} {_number(sample.cpu_ms[name])}" for name in PROCESSES if name in sample.cpu_ms)
-    result = f"{row:9} {who:8} {', '.join(figures)} ({sample.events:,} events)"
+    result = f"{row:9} {who:8} {', '.join(figures) or 'done'} ({sample.events:,} events)"
     return "; ".join(filter(None, (result, cpu and f"CPU ms each: {cpu}", sample.note)))
 
 

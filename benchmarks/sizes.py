@@ -97,7 +97,7 @@ _PAGES = (
     *("/customers", "/customers?tag=会员", "/customers?q=没有这个人", f"/customer?id={_SEEDS[0]}"),
     *("/employees", "/employee?employee=advisor0", "/jobs", "/dead-letters", "/audit", "/editor/nurture"),
 )
-_WORK_ON_ALL = ("sync", "customers import", "audience", "customers export", "enroll", "upgrade", "recover")
+_WORK_ON_ALL = ("sync", "customers import", "audience", "customers export", "upgrade", "recover")
 
 
 async def _import(system: Any, sandbox: Sandbox, watch: Stopwatch, customers: list[str]) -> None:
@@ -119,7 +119,7 @@ async def _import(system: Any, sandbox: Sandbox, watch: Stopwatch, customers: li
 
 
 async def _seed(system: Any) -> None:
-    """Of ten customers, six answer, two buy, and two are still waited for."""
+    """Of ten customers, seven answer, two buy, and one is still waited for."""
 
     async def send(kind: str, customers: list[str]) -> None:
         data = [{"employeeId": "li", "customerId": customer, "name": "张三", "state": "expo"} for customer in customers]
@@ -130,9 +130,9 @@ async def _seed(system: Any) -> None:
     for customer in _SEEDS:
         await system.until(f"default:nurture:li:{customer}", step="answer")
     await send("lead.created", _SEEDS[8:])
-    await send("lead.replied", _SEEDS[:6])
-    await send("deal.won", _SEEDS[6:8])
-    for customer in _SEEDS[:8]:
+    await send("lead.replied", _SEEDS[:7])
+    await send("deal.won", _SEEDS[7:9])
+    for customer in _SEEDS[:9]:
         await system.ended(f"default:nurture:li:{customer}")
     await system.publish({"nurture.yaml": _FLOW.replace("/thanks", "/thank-you")})
     await system.stop(*system.workers)
@@ -193,7 +193,7 @@ async def _time_pages(system: Any, watch: Stopwatch) -> None:
         console.kill()
 
 
-async def _time_changing(system: Any, watch: Stopwatch, size: int) -> None:
+async def _time_changing(system: Any, watch: Stopwatch) -> None:
     await watch.route(
         system, "a customer's attributes", f"PUT /v1/customers/{_SEEDS[1]}", json={"attributes": {"a": 1}}
     )
@@ -201,14 +201,11 @@ async def _time_changing(system: Any, watch: Stopwatch, size: int) -> None:
     await watch.command(system, "upgrade", "upgrade nurture --yes", expected="Moved")
     # The copies have no workflows, as after Temporal has lost its data.
     await watch.command(system, "recover", "recover --yes --json", expected='"relaunched"')
-    rows = "".join(f"li,wm-list-{number},张三\n" for number in range(size))
-    (system.folder / "list.csv").write_text(f"employeeId,customerId,name\n{rows}", encoding="utf-8")
-    await watch.command(system, "enroll", "enroll nurture list.csv --json", expected=f": {size},")
 
 
 async def _measure(stack: Stack, folder: Path, watch: Stopwatch, size: int) -> None:
     watch.size, sandbox = f"{size:,}", Sandbox()
-    customers = [*_SEEDS, *(f"wm{number:030}" for number in range(size - len(_SEEDS)))]
+    customers = [*_SEEDS, "talkative", *(f"wm{number:030}" for number in range(size - len(_SEEDS) - 1))]
     async with target() as hook, serve(sandbox) as url:
         workspace = {
             "wecom": sandbox.settings(url),
@@ -225,7 +222,7 @@ async def _measure(stack: Stack, folder: Path, watch: Stopwatch, size: int) -> N
             await copy_customers(system.services, _SEEDS, copies - copies // 10)
             await _time_reading(system, watch)
             await _time_pages(system, watch)
-            await _time_changing(system, watch, size)
+            await _time_changing(system, watch)
             await system.services.get(Mongo).database.command("dropDatabase")
     await sandbox.close()
 
