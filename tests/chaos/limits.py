@@ -73,19 +73,25 @@ async def _flows(world):
             raise AssertionError(f"a flow over {named} was published")
 
 
-async def _contexts_and_responses(world):
+async def _contexts(world):
     await world.publish("doubles", {"id": "fill", "set": dict.fromkeys("ab", "${{ trigger.text }}")}, call("last"))
+    for name, spare, status in (("under", 100, "completed"), ("over", -2, "failed")):
+        await world.start("doubles", name, text="x" * ((limits.CONTEXT_BYTES - spare) // 2))
+        world.expect("doubles", name, status)
+    assert "256 KiB" in (await world.until("doubles", "over", status="failed"))["reason"]
+
+
+async def _responses(world):
+    """The host has acted by then, so a body that is too large does not fail the call."""
     await world.publish("fetches", call("fetch"))
-    for flow, limit, named in (
-        ("doubles", limits.CONTEXT_BYTES, "256 KiB"),
-        ("fetches", limits.RESPONSE_BYTES, "5 MiB"),
-    ):
-        for name, size, status in ((f"{flow}-under", limit - 100, "completed"), (f"{flow}-over", limit + 2, "failed")):
-            packed = Response(gzip.compress(b"x" * size), headers={"Content-Encoding": "gzip"}, media_type="text/plain")
-            world.hook.answer(f"/{name}/fetch", packed)
-            await world.start(flow, name, text="x" * (size // 2 if flow == "doubles" else 0))
-            world.expect(flow, name, status)
-        assert named in (await world.until(flow, name, status="failed"))["reason"]
+    for name, spare, error in (("short", 100, None), ("overlong", -2, "too_large")):
+        packed = gzip.compress(b"x" * (limits.RESPONSE_BYTES - spare))
+        world.hook.answer(
+            f"/{name}/fetch", Response(packed, headers={"Content-Encoding": "gzip"}, media_type="text/plain")
+        )
+        await world.start("fetches", name)
+        trace = (await world.until("fetches", name, status="completed"))["trace"]
+        assert [line["result"].get("bodyError") for line in trace if line["kind"] == "attempt"] == [error]
 
 
 async def _files(world):
@@ -103,5 +109,5 @@ async def _files(world):
 
 
 async def at_the_limits(world, sizes):
-    for part in (_requests_and_events, _messages, _flows, _contexts_and_responses, _files):
+    for part in (_requests_and_events, _messages, _flows, _contexts, _responses, _files):
         await part(world)
