@@ -157,8 +157,11 @@ async def temporal_tools(world, sizes):
         ended_by("cancelled-reset", ["cancel"], forgetful),
         ended_by("terminated-reset", ["terminate"], forgetful),
         outlives("reset", forgetful),
-        # The server's own words, when it ends a run.
-        outlives("outgrown", ["terminate", "--reason", "Workflow history count exceeds limit."]),
+        # The server's own name and words, when it ends a run.
+        outlives(
+            "outgrown",
+            ["terminate", "--identity", "history-service", "--reason", "Workflow history count exceeds limit."],
+        ),
         reset_of_an_earlier_entry(),
     )
 
