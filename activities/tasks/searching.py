@@ -37,7 +37,9 @@ async def step(services: Services, leased: Leased) -> None:
     if not (entries := await members.present()):
         await leased.finish()
         return
-    api, age = Api(services, task.origin.workspace), now_ms() - task.called_at
+    # The time is not counted from the call. After an outage of MongoDB, its worker may still say that it made none.
+    since = task.searching_since or now_ms()
+    api, age = Api(services, task.origin.workspace), now_ms() - since
     try:
         found = await _search(services, api, task, entries)
         if not isinstance(found, _NotFound):
@@ -48,7 +50,7 @@ async def step(services: Services, leased: Leased) -> None:
         found = _NotFound.PERHAPS
     longest = parse_duration(api.app.search_for) * (1 if found is _NotFound.SURELY else _PATIENCE)
     if age < longest:
-        await leased.come_back(min(now_ms() + max(age // 2, _SHORTEST_GAP), task.called_at + longest))
+        await leased.come_back(min(now_ms() + max(age // 2, _SHORTEST_GAP), since + longest), searching_since=since)
     elif found is _NotFound.SURELY and task.origin.batched:
         await leased.change(state="planned")
         await making.give_back(services, leased, members)

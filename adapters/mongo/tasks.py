@@ -76,6 +76,7 @@ class Task(Stored):
     sender: str | None = None
     to_groups: bool = False
     called_at: int = 0
+    searching_since: int = 0
     msgid: str | None = None
     refused: list[str] = Field(default_factory=list)
     """The recipients that WeCom left out."""

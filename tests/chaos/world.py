@@ -290,7 +290,7 @@ async def new_world(stack, folder, *, seed, workspace=None, without=None, skews=
     sandbox.limit(per_minute=0, per_hour=0)
     async with serve(sandbox) as url, target() as hook:
         # The suite's pace is far above a real company's allowance.
-        wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7, "search_for": "20s"}
+        wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7, "search_for": "10s"}
         default = {"wecom": wecom, "connections": {"hook": {"base_url": hook.url}}} | (workspace or {})
         env = {"PYTHONPATH": str(_ROOT), "CHAOS_WITHOUT": without or ""}
         settings = {"workspaces": {"default": default}}
