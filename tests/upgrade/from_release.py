@@ -4,6 +4,7 @@ Run it with `make upgrade`. It takes a few minutes, so its name keeps it out of 
 The fixture begins all the work and then follows the changelog's upgrade steps. Each test finishes one kind of work.
 """
 
+import asyncio
 import json
 from datetime import datetime, timedelta
 from types import SimpleNamespace
@@ -176,23 +177,25 @@ async def begin_tasks(old, sandbox):
 
 
 async def begin_timed_flows(old):
+    """Returns the time at which each one's message is due."""
     opens = datetime.now(ZoneInfo("Asia/Shanghai")) + LONGER_THAN_THE_START + timedelta(minutes=1)
     hours, seconds = f"{opens:%H:%M}-{opens + timedelta(hours=1):%H:%M}", str(LONGER_THAN_THE_START.seconds)
     await old.publish({n: text.replace("HOURS", hours).replace("SECONDS", seconds) for n, text in TIMED_FLOWS.items()})
     await old.send(event("timer.go", "timer"), event("window.go", "window"))
     await old.until("default:window:window", step="text")
-    await old.until("default:timer:timer", step="wait")
+    timer = await old.until("default:timer:timer", step="wait")
+    return {"timer": datetime.fromisoformat(timer["nextTimerAt"]), "window": opens.replace(second=0, microsecond=0)}
+
+
+async def check_before_upgrading(system):
+    for command in (["doctor"], ["replay", "--query", "ExecutionStatus = 'Running'"]):
+        code, out, err = await system.genjin(*command)
+        assert code == 0, out + err
 
 
 async def upgrade(old, sandbox, hook):
     """The changelog's steps, with events and messages arriving between them."""
     system = old.system
-    for command in (["doctor"], ["replay", "--query", "ExecutionStatus = 'Running'"]):
-        code, out, err = await system.genjin(*command)
-        assert code == 0, out + err
-    await begin_tasks(old, sandbox)
-    await begin_timed_flows(old)
-
     await system.stop(*system.workers)
     assert not any(map(sandbox.tasks, ("paused", "timer", "window"))), "the release was meant to leave these waiting"
     sandbox.tap(customer="tapped-meanwhile")
@@ -216,6 +219,14 @@ async def upgrade(old, sandbox, hook):
     await system.start(*system.workers)
 
 
+async def keep_tapping(sandbox):
+    """These tasks are sent as soon as they can be, since a late tap is noticed only after a long gap between reads."""
+    while True:
+        for customer in ("tapped", "unawaited", "unrouted", "timer", "window"):
+            sandbox.tap(customer=customer)
+        await asyncio.sleep(0.2)
+
+
 @pytest.fixture(scope="module")
 async def world(stack, tmp_path_factory):
     python, sandbox = install(tmp_path_factory.mktemp("release")), Sandbox()
@@ -232,8 +243,13 @@ async def world(stack, tmp_path_factory):
             await begin_jobs(old, hook, board)
             records = system.services.get(Mongo).own("instances")
             assert await records.distinct("format") == [1], "the release's code was meant to store these"
+            await check_before_upgrading(system)
+            await begin_tasks(old, sandbox)
+            due = await begin_timed_flows(old)
             await upgrade(old, sandbox, hook)
-            yield SimpleNamespace(system=system, sandbox=sandbox, hook=hook, board=board, results=results)
+            tapping = asyncio.create_task(keep_tapping(sandbox))
+            yield SimpleNamespace(system=system, sandbox=sandbox, hook=hook, board=board, results=results, due=due)
+            tapping.cancel()
     await sandbox.close()
 
 
@@ -249,8 +265,8 @@ def tasks(world, customer):
     return [task["status"] for task in world.sandbox.tasks(customer)]
 
 
-async def tap_when_made(world, customer, timeout=60):
-    await eventually(lambda: world.sandbox.tap(customer=customer), timeout=timeout)
+async def tap_when_made(world, customer):
+    await eventually(lambda: world.sandbox.tap(customer=customer), timeout=60)
 
 
 def errors_reported(world, name):
@@ -285,16 +301,6 @@ async def test_an_entry_and_an_exclusion_under_the_old_spelling_still_bar_anothe
 
     await eventually(both_are_refused)
     assert await world.system.show("default:exclusive:new") is None
-
-
-async def test_an_unsent_task_is_watched_and_never_made_again(world):
-    for customer in ("tapped", "unawaited", "unrouted"):
-        await tap_when_made(world, customer)
-    for customer in ("tapped-meanwhile", "tapped", "unrouted"):
-        assert await status(world, f"task:{customer}") == "completed"
-        assert (got(world, customer), tasks(world, customer)) == (["群发"], ["sent"])
-        assert len(world.hook.at(f"/sent/{customer}")) == 1
-    assert (await status(world, "unawaited:unawaited"), tasks(world, "unawaited")) == ("completed", ["sent"])
 
 
 @pytest.mark.parametrize(("flow", "customer"), [("task", "voided"), ("unawaited", "unawaited-voided")])
@@ -391,8 +397,16 @@ async def test_the_sweep_schedule_goes_on(world):
 
 @pytest.mark.parametrize(("name", "text"), [("timer", "到时"), ("window", "开门")])
 async def test_a_timer_and_a_send_window_keep_their_times(world, name, text):
-    await tap_when_made(world, name, timeout=180)
     assert (await status(world, f"{name}:{name}"), got(world, name)) == ("completed", [text])
+    assert world.sandbox.received(name)[0]["at"] >= world.due[name].timestamp() * 1000
+
+
+async def test_a_task_that_was_sent_is_noticed_and_never_made_again(world):
+    for customer in ("tapped-meanwhile", "tapped", "unrouted"):
+        assert await status(world, f"task:{customer}") == "completed"
+        assert (got(world, customer), tasks(world, customer)) == (["群发"], ["sent"])
+        assert len(world.hook.at(f"/sent/{customer}")) == 1
+    assert (await status(world, "unawaited:unawaited"), tasks(world, "unawaited")) == ("completed", ["sent"])
 
 
 async def test_in_the_end_nothing_is_doubled_left_over_or_unreadable(world):
