@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query
 from starlette.responses import Response
 
-from adapters.mongo.opt_outs import OptOuts
+from adapters.mongo.customers import Customers
 from console.access import Reader, Sender, Visit
 from console.counting import counted
 from console.lists import PAGE_SIZE, after, download
@@ -15,7 +15,6 @@ from console.rendering import redirect, render
 from engine.operations.opt_outs import set_opted_out
 from engine.reports.customers import CustomerSearch, count_customers, export_customers, list_customers, show_customer
 from engine.reports.why import DEFAULT_LIMIT, HIGHEST_LIMIT, why
-from genjin.errors import Conflict, NotFound
 
 router = APIRouter()
 
@@ -40,12 +39,9 @@ async def customer(
     visit: Reader, id: str, limit: Annotated[int, Query(ge=1, le=HIGHEST_LIMIT)] = DEFAULT_LIMIT
 ) -> Response:
     story = await why(visit.services, visit.workspace, id, limit=limit)
-    try:
-        record = await show_customer(visit.services, visit.workspace, id)
-    except (NotFound, Conflict):
-        record = None
-    # Someone who is known only from events has no record, and another customer may have their id as a name.
-    record = record if record and record.id == id else None
+    id = story.customer_id
+    has_record = await visit.services.get(Customers).is_known(visit.workspace, id)
+    record = await show_customer(visit.services, visit.workspace, id) if has_record else None
     employees = [*(each.employee_id for each in story.messages), *(record.employees if record else ())]
     return render(
         visit,
@@ -53,7 +49,6 @@ async def customer(
         status=200 if story.found or record else 404,
         story=story,
         record=record,
-        opted_out=await visit.services.get(OptOuts).is_opted_out(visit.workspace, id),
         names=await Names.of(visit, customers=[id], employees=employees),
         higher_limit=min(4 * limit, HIGHEST_LIMIT) if limit < HIGHEST_LIMIT else None,
     )

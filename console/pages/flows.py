@@ -7,6 +7,7 @@ from markupsafe import Markup
 from starlette.responses import Response
 
 from adapters.mongo.catalog import Catalog
+from adapters.mongo.drafts import Drafts
 from adapters.mongo.filters import StatsFilter
 from adapters.mongo.instance_search import InstanceSearch
 from console.access import Manager, Reader, Visit
@@ -46,7 +47,8 @@ async def counted_running(visit: Visit, name: str | None = None) -> Counted[dict
 
 @router.get("/flows")
 async def flows(visit: Reader) -> Response:
-    return render(visit, "flows.html", names=await Names.of(visit), running=await counted_running(visit))
+    drafts = [draft.flow for draft in await visit.services.get(Drafts).of(visit.workspace)]
+    return render(visit, "flows.html", names=await Names.of(visit), running=await counted_running(visit), drafts=drafts)
 
 
 @router.get("/flows/{name}")

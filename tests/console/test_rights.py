@@ -4,6 +4,7 @@ import re
 from html import escape
 
 import pytest
+from fastapi import FastAPI
 from playwright.async_api import expect
 from starlette.responses import HTMLResponse
 
@@ -11,12 +12,15 @@ from console.app import AREAS
 from tests.support.operated import Shop
 from tests.support.serving import serve
 
-ROUTES = [
-    (method, re.sub("{.*?}", "cancel", route.path))
-    for area in AREAS
-    for route in area.router.routes
-    for method in route.methods
-]
+
+def routes_of(area):
+    app = FastAPI()
+    app.include_router(area.router)
+    paths = app.openapi()["paths"]
+    return [(method.upper(), re.sub("{.*?}", "cancel", path)) for path in paths for method in paths[path]]
+
+
+ROUTES = [route for area in AREAS for route in routes_of(area)]
 CHANGES = [path for method, path in ROUTES if method == "POST"]
 
 
