@@ -8,14 +8,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from babel.dates import format_timedelta
-from babel.units import format_unit
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from adapters.clock import now_ms
 from console.labels import label
 from console.language import Language, in_language
-from genjin.durations import DAY, HOUR, MINUTE, SECOND, parse_duration
+from genjin.durations import SECOND
 from genjin.jsondata import to_text
 
 Time = int | str | datetime
@@ -27,7 +26,6 @@ def filters(language: Language) -> dict[str, Callable[..., Any]]:
         "time": _time,
         "ago": partial(_ago, language),
         "duration": partial(_duration, language),
-        "exact_duration": partial(exact_duration, language),
         "label": partial(label, language),
         "as_text": lambda value: value if isinstance(value, str) else to_text(value),
         "number": "{:,}".format,
@@ -53,16 +51,7 @@ def _ago(language: Language, time: Time) -> str:
 
 
 def _duration(language: Language, ms: float) -> str:
-    return _spaced(format_timedelta(timedelta(milliseconds=ms), threshold=2, locale=language))
-
-
-def exact_duration(language: Language, written: str) -> str:
-    """A flow's `1d12h`, in words."""
-    parts, rest = [], parse_duration(written)
-    for unit, size in (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", SECOND)):
-        count, rest = divmod(rest, size)
-        parts += [format_unit(count, f"duration-{unit}", locale=language)] if count else []
-    return _spaced(" ".join(parts)) if parts and not rest else written
+    return _spaced(format_timedelta(timedelta(milliseconds=ms), threshold=1.5, format="short", locale=language))
 
 
 def _spaced(text: str) -> str:

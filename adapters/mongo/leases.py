@@ -12,7 +12,6 @@ from pymongo import IndexModel
 from adapters.clock import now_ms
 from adapters.lanes import LANES
 from adapters.mongo.connection import Collection, Document, aggregate
-from adapters.mongo.paging import equal
 from genjin.durations import SECOND
 
 LEASE = 6 * SECOND
@@ -56,10 +55,10 @@ class Backlog:
     oldest: int
 
 
-async def backlogs(collection: Collection, since: str, workspace: str | None = None) -> dict[str, Backlog]:
+async def backlogs(collection: Collection, since: str, only: Document | None = None) -> dict[str, Backlog]:
     """For each queue that is not empty: its length, and the earliest value of the field `since` in it."""
     pipeline: list[Document] = [
-        {"$match": {"queue": {"$in": LANES}} | equal(workspace=workspace)},
+        {"$match": {"queue": {"$in": LANES}} | (only or {})},
         {"$group": {"_id": "$queue", "count": {"$sum": 1}, "oldest": {"$min": f"${since}"}}},
     ]
     return {group["_id"]: Backlog(group["count"], group["oldest"]) for group in await aggregate(collection, pipeline)}

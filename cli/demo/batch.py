@@ -6,8 +6,8 @@ from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.identity import instance_id
 
 _FLOW, _EMPLOYEE = "member-offer", "zhou"
-_MEMBERS = ("feng", "han", "lin", "qian", "wu")
-_BUYER = "lin"
+_MEMBERS = ("wu", "xu", "yang", "yu", "zheng")
+_BUYER = "yang"
 
 
 async def play_batch(stage: Stage) -> None:

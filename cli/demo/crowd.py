@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from adapters.amqp.publisher import Publisher
 from adapters.background import for_each
 from adapters.mongo.filters import InstanceFilter, MessageFilter
 from cli.demo.stage import ACTOR, Stage, StoryFailed, wait_for
 from engine.operations.customers import set_customer
-from engine.operations.jobs import accept_message
 from engine.operations.sync import sync_customers
 from engine.operations.versions import publish
 from engine.reports.instances import list_instances
 from engine.reports.messages import list_messages
-from genjin.crm.messages import DEFAULT_WORKSPACE
+from genjin.crm.messages import DEFAULT_WORKSPACE, Outgoing
 from genjin.jsondata import digest, to_bytes
 
 _WIN_BACK = "win-back"
@@ -53,17 +53,16 @@ async def play_crowd(stage: Stage) -> None:
         await stage.wecom("add_employee", employee=employee, name=name)
     tags = [await stage.wecom("add_tag", name=name) for name in ("VIP", "母婴", "护肤", "门店客户")]
     await for_each(crowd, lambda customer: _arrive(stage, customer, tags), at_once=4)
-    # One line of the list is someone who never added the employee, as happens with real lists.
-    await stage.enrol(_WIN_BACK, [*((each.employee, each.id) for each in crowd), ("li", "wm-never-added")])
+    # Some on the list never added the employee, as happens with real lists.
+    strangers = [_Customer(number) for number in range(_SIZE, _SIZE + 2)]
+    await stage.enrol(_WIN_BACK, [(each.employee, each.id) for each in crowd + strangers])
     # These customers are only scenery, so on a very slow machine the demo goes on without waiting for them.
     with suppress(StoryFailed):
         await wait_for("the employees to send their tasks", lambda: _tap_until_done(stage))
     await asyncio.gather(*(_respond(stage, customer) for customer in crowd))
     await sync_customers(stage.services, DEFAULT_WORKSPACE)
     await _reword(stage)
-    await accept_message(stage.services, to_bytes({"type": "requestUri", "data": {"order": 1002}}), "order-1002")
-    refused = {"type": "requestUrl", "id": "order-1003", "data": {"url": f"{stage.sandbox_url}/orders"}}
-    await accept_message(stage.services, to_bytes(refused), None)
+    await _leave_dead_letters(stage)
 
 
 async def _arrive(stage: Stage, customer: _Customer, tags: list[str]) -> None:
@@ -82,9 +81,9 @@ async def _tap_until_done(stage: Stage) -> bool:
     services, workspace = stage.services, DEFAULT_WORKSPACE
     entered = await list_instances(services, workspace, InstanceFilter(flow=_WIN_BACK))
     waiting = await list_messages(services, workspace, MessageFilter(status="waiting"), limit=4 * _SIZE)
-    have_moved_on = [each.status != "running" or each.step == "wait" for each in entered.items]
+    have_moved_on = [each.status != "running" or each.step == "等待下单" for each in entered.items]
     is_left_to_tap = any(each.employee_id in _EMPLOYEES.keys() - {_NEVER_TAPS} for each in waiting.items)
-    return len(have_moved_on) > _SIZE and all(have_moved_on) and not is_left_to_tap
+    return len(have_moved_on) >= _SIZE and all(have_moved_on) and not is_left_to_tap
 
 
 async def _respond(stage: Stage, customer: _Customer) -> None:
@@ -101,3 +100,10 @@ async def _reword(stage: Stage) -> None:
     text = (await asyncio.to_thread(file.read_text, "utf-8")).replace("优惠明天到期", "优惠今晚 24 点到期")
     await asyncio.to_thread(file.write_text, text, "utf-8")
     await publish(stage.services, DEFAULT_WORKSPACE, {str(file): text}, by=ACTOR)
+
+
+async def _leave_dead_letters(stage: Stage) -> None:
+    """A message with a misspelt type, and a call to an address that does not exist."""
+    for job, kind in (("order-1002", "requestUri"), ("order-1003", "requestUrl")):
+        body = to_bytes({"type": kind, "id": job, "data": {"url": f"{stage.sandbox_url}/orders"}})
+        await stage.services.get(Publisher).publish(Outgoing(queue=stage.services.settings.queue, id=job, body=body))

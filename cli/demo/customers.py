@@ -11,12 +11,14 @@ from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.identity import instance_id
 
 _EMPLOYEE = "li"
+_NAMES = {"chen": "陈晨", "wang": "王一诺", "zhao": "赵明", "sun": "孙悦"}
 # How each should end, and how many messages they should have by then.
 _PLOT = {"chen": ("completed", 2), "wang": ("completed", 1), "zhao": ("voided", 1), "sun": ("voided", 1)}
 
 
 async def play_customers(stage: Stage) -> None:
     say("\nA. Four customers add the employee li on WeCom. The flow welcomes each, waits 6 s, and follows up.\n")
+    await stage.wecom("add_employee", employee=_EMPLOYEE, name="李娜")
     ended = dict(zip(_PLOT, await asyncio.gather(*(_play(stage, customer) for customer in _PLOT)), strict=True))
     received = {customer: await stage.wecom("received", to=customer) for customer in _PLOT}
     rows = [
@@ -36,7 +38,7 @@ async def play_customers(stage: Stage) -> None:
 async def _play(stage: Stage, customer: str) -> InstanceDetail:
     pair = {"employee": _EMPLOYEE, "customer": customer}
     instance = instance_id(DEFAULT_WORKSPACE, FLOW, _EMPLOYEE, customer)
-    await stage.callback("add_customer", **pair, times=2 if customer == "chen" else 1)
+    await stage.callback("add_customer", **pair, name=_NAMES[customer], times=2 if customer == "chen" else 1)
     welcomed = await stage.until(instance, lambda shown: shown.step == "wait")
     expect(f"{customer}'s status after the welcome", (welcomed.status, welcomed.reason), ("running", None))
     match customer:

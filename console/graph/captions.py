@@ -1,7 +1,7 @@
 """What the console's drawing of a flow says: an operator's words, in their language."""
 
 from console.access import Visit
-from console.formats import exact_duration
+from console.editor.vocabulary import Vocabulary
 from console.graph.drawing import Captions
 from console.labels import label
 from genjin.language.definition import Flow
@@ -12,7 +12,8 @@ from genjin.language.outline import Outline
 class OperatorCaptions(Captions):
     def __init__(self, visit: Visit, flow: Flow, period: str) -> None:
         self._visit, self._flow, self._period = visit, flow, period
-        self._steps = {step.id: step.data for step in Outline(flow.to_json()).steps}
+        self._words = Vocabulary(Outline(flow.to_json()), visit.language)
+        self._steps = {step.id: step.data for step in self._words.steps}
 
     def sentence(self, text: str) -> str:
         return self._visit.sentence(text)
@@ -30,17 +31,17 @@ class OperatorCaptions(Captions):
             return self._trigger(node) if node.kind == "start" else []
         step = self._steps[node.step]
         if node.kind == "delay":
-            what = exact_duration(self._visit.language, step["delay"])
-        elif node.kind in ("until", "call"):
-            what = str(step[node.kind])
+            what = self._words.duration(step["delay"])
+        elif node.kind == "until":
+            what = self._words.moment(step["until"])
         else:
-            what = ""
+            what = step.get("call", "")
         given = step.get("with") or {}
         text = given.get("text") or given.get("title")
         return [
             f"{node.step} · {what}" if what else node.step,
-            *([f"“{text}”"] if isinstance(text, str) else []),
-            *map(self.sentence, node.lines[2:]),
+            *([f"“{self._words.message(text)}”"] if isinstance(text, str) else []),
+            *self._only_if(step.get("when")),
         ]
 
     def link(self, node: Node) -> str | None:
@@ -53,6 +54,11 @@ class OperatorCaptions(Captions):
     def _trigger(self, node: Node) -> list[str]:
         trigger = self._flow.trigger
         if trigger is None or trigger.schedule:
-            return [self.sentence(line) for line in node.lines[1:]]
+            return [self.sentence(node.lines[1]), *self._only_if(trigger and trigger.audience)]
         events = [label(self._visit.language, event, "event") for event in trigger.on]
-        return [*events, *([self.sentence(f"when {trigger.when}")] if trigger.when else [])]
+        return [*events, *self._only_if(trigger.when)]
+
+    def _only_if(self, condition: object) -> list[str]:
+        if not condition:
+            return []
+        return [self._visit.gettext("Only if: %(condition)s", condition=self._words.condition(condition))]

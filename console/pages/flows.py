@@ -13,6 +13,7 @@ from adapters.mongo.instance_search import InstanceSearch
 from console.access import Manager, Reader, Visit
 from console.addresses import own_address
 from console.counting import Counted, counted
+from console.editor.vocabulary import Vocabulary
 from console.graph.captions import OperatorCaptions
 from console.graph.drawing import drawing
 from console.lists import Period, read_filter, start_of
@@ -23,6 +24,7 @@ from engine.reports.flows import named_flow
 from engine.reports.funnel import FunnelTally
 from engine.reports.goals import goal_figures
 from engine.reports.stats import Stats, flow_stats
+from genjin.language.outline import Outline
 
 router = APIRouter()
 
@@ -58,11 +60,12 @@ async def graph(visit: Reader, name: str, period: Period = "all") -> Response:
         return redirect(visit.url(f"/flows/{name}/versions"))
     stats = await counted_stats(visit, name, period)
     funnels = {funnel.version: funnel for funnel in stats.value.versions} if stats.value else {}
-    # A version that has just gone live has nothing to show yet, so the latest that has is shown.
-    latest_used = next((version for version, funnel in funnels.items() if funnel.instances), None)
     live_version = frame["flow"].version
-    is_live_used = live_version in funnels and funnels[live_version].instances
-    version = read_filter(visit, StatsFilter).version or (live_version if is_live_used else latest_used or live_version)
+    # A version that has just gone live has nothing to show yet, so the latest that has is shown.
+    used = [version for version, funnel in funnels.items() if funnel.instances]
+    version = read_filter(visit, StatsFilter).version or (
+        max(used) if used and live_version not in used else live_version
+    )
     shown = await visit.services.get(Catalog).flow(visit.workspace, name, version)
     funnel = funnels.get(version) or FunnelTally(shown).result()
     return render(
@@ -83,7 +86,8 @@ async def goal(visit: Reader, name: str, period: Period = "all") -> Response:
     goals = await counted(
         visit, "goal", name, period, count=lambda: goal_figures(visit.services, visit.workspace, name, since=since)
     )
-    return render(visit, "flow/goal.html", **frame, goals=goals, period=period)
+    words = Vocabulary(Outline(frame["flow"].to_json()), visit.language)
+    return render(visit, "flow/goal.html", **frame, goals=goals, period=period, words=words)
 
 
 @router.post("/pausing")

@@ -17,6 +17,7 @@ from console.access import LANGUAGE_COOKIE, SESSION_COOKIE, Anyone, AnyoneSigned
 from console.addresses import own_address, workspace_address
 from console.language import Language
 from console.rendering import redirect, render, set_cookie
+from genjin.crm.messages import DEFAULT_WORKSPACE
 from genjin.durations import DAY, MINUTE, SECOND, parse_duration
 from genjin.errors import ActionError
 
@@ -136,4 +137,5 @@ async def _workspaces_of(guest: Guest, person: Person) -> list[str]:
     names = set(settings.workspaces)
     if person.corp_id is None:
         names.update(await guest.services.get(Workspaces).with_instances())
+        names = names or {DEFAULT_WORKSPACE}
     return sorted(name for name in names if allows(rights_in(settings, person, name), Right.READ))

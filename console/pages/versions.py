@@ -1,21 +1,27 @@
 """A flow's versions: their differences, rolling back, and upgrading the instances on older ones."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query
 from starlette.responses import Response
 
 from adapters.mongo.catalog import Catalog
-from console.access import Manager, Reader
+from console.access import Manager, Reader, Visit
+from console.editor.changes import Change, describe_change
+from console.editor.vocabulary import Vocabulary
 from console.pages.flows import counted_running, flow_frame
 from console.pages.work import begin
 from console.rendering import redirect, render
 from console.work import Progress
 from engine.operations.upgrade import upgrade
 from engine.operations.versions import rollback
+from engine.reports.flows import Difference
 from genjin.errors import Conflict
 from genjin.jsondata import JsonObject
+from genjin.language.definition import Flow
 from genjin.language.diff import diff_flows
+from genjin.language.outline import Outline
 
 router = APIRouter()
 
@@ -39,9 +45,15 @@ async def versions(visit: Reader, name: str, old: _Version = None, new: _Version
         running=await counted_running(visit, name),
         old=old,
         new=new,
-        changes=diff_flows(await catalog.flow(workspace, name, old), after) if old else [],
+        changes=_differences(visit, await catalog.flow(workspace, name, old), after) if old else [],
         source=stored["source"],
     )
+
+
+def _differences(visit: Visit, old: Flow, new: Flow) -> list[Change]:
+    """In the editor's words."""
+    words = [Vocabulary(Outline(flow.to_json()), visit.language) for flow in (old, new)]
+    return [describe_change(Difference(**asdict(each), text=str(each)), *words) for each in diff_flows(old, new)]
 
 
 @router.post("/flows/{name}/rollback")

@@ -13,6 +13,9 @@ document.addEventListener("click", (event) => {
   const opener = event.target.closest("[data-open]");
   if (opener) document.getElementById(opener.dataset.open).showModal();
   event.target.closest("[data-close]")?.closest("dialog").close();
+  if (!event.target.closest("a, button, dialog") && getSelection().isCollapsed) {
+    event.target.closest("tr")?.querySelector("td:first-child a.name")?.click();
+  }
   if (event.target.closest("[data-back]") && history.length > 1) {
     event.preventDefault();
     history.back();
@@ -40,6 +43,11 @@ document.addEventListener("submit", (event) => {
   form.dataset.sent = "true";
   setTimeout(() => delete form.dataset.sent, 3000);
 });
+
+// A graph that is wider than the screen opens at its middle.
+for (const canvas of document.querySelectorAll(".canvas")) {
+  canvas.scrollLeft = (canvas.scrollWidth - canvas.clientWidth) / 2;
+}
 
 // An element with an id and `data-refresh="SECONDS"` is replaced by its newer self, from this page's address or from
 // its `data-source`, for as long as the newer one has the attribute too.

@@ -84,8 +84,9 @@ async def waiting_tasks(services: Services, workspace: str, employee: str | None
 
 async def _lag(services: Services, workspace: str) -> Lag:
     found = await asyncio.gather(
-        leases.backlogs(services.get(Inbox).collection, "stored", workspace),
-        leases.backlogs(services.get(Instances).collection, "createdAt", workspace),
+        leases.backlogs(services.get(Inbox).collection, "stored", {"workspace": workspace}),
+        # An instance that is being retried was created long ago, and has not waited since then.
+        leases.backlogs(services.get(Instances).collection, "createdAt", {"workspace": workspace, "launch": 1}),
     )
     waits = [(lane, now_ms() - backlog.oldest) for queues in found for lane, backlog in queues.items()]
     return Lag(

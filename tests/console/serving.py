@@ -55,7 +55,7 @@ async def running_console(stack, folder):
     url = f"http://127.0.0.1:{port}"
     sandbox = Sandbox(callback_url=f"http://127.0.0.1:{bridge_port}/wecom/default")
     for employee in ("boss", "viewer", "zhang"):
-        sandbox.add_employee(employee)
+        sandbox.add_employee(employee, name=employee)
     async with serve(sandbox) as wecom_url:
         wecom = sandbox.settings(wecom_url) | {"login_url": wecom_url}
         settings = {

@@ -8,23 +8,23 @@ goal: {on: order.paid, within: 7d, value: event.amount}
 void:
   - on: [friend.removed, order.paid]
 steps:
-  - id: wording
-    split: [{share: 45%, next: discount}, {share: 45%, next: gift}, {share: 10%, next: end}]
-  - id: discount
+  - id: 文案测试
+    split: [{share: 45%, next: 立减}, {share: 45%, next: 赠品}, {share: 10%, next: end}]
+  - id: 立减
     action: sendText
     with: {text: "好久不见！本周下单立减 20 元。"}
     await: confirmed
     timeout: 12s    # in real life, 1d
-    onTimeout: wait
-    next: wait
-  - id: gift
+    onTimeout: 等待下单
+    next: 等待下单
+  - id: 赠品
     action: sendText
     with: {text: "好久不见！本周下单送试用装。"}
     await: confirmed
     timeout: 12s
-    onTimeout: wait
-  - id: wait
+    onTimeout: 等待下单
+  - id: 等待下单
     delay: 3d
-  - id: lastCall
+  - id: 最后提醒
     action: sendText
     with: {text: "优惠明天到期，需要帮你留一份吗？"}
