@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from tests.chaos import batches, crowd, disasters, limits, outages, races, senders, soak, welcomes
+from tests.chaos import batches, crowd, customers, disasters, limits, outages, races, senders, soak, welcomes
 from tests.chaos.judge import judge
 from tests.chaos.world import PATIENCE_S, new_world
 from tests.support import servers
@@ -50,6 +50,9 @@ SCENARIOS = {
     "batch-frozen": Scenario(batches.frozen_workers),
     "batch-lost-answers": Scenario(batches.lost_answers),
     "batch-taps": Scenario(batches.taps_around_the_last_read),
+    "opt-out-races-a-send": Scenario(customers.opt_out_races_a_send),
+    "killed-during-a-run": Scenario(customers.killed_during_a_run),
+    "killed-during-an-import": Scenario(customers.killed_during_an_import),
     "frozen-sender": Scenario(senders.frozen_sender),
     "temporal-tools": Scenario(races.temporal_tools),
     "killed-then-voided": Scenario(senders.killed_then_voided),
