@@ -112,7 +112,7 @@ async def _waiting_instances(op: Operator) -> None:
     rows = "".join(f"{data['employeeId']},{data['customerId']}\n" for data in op.customers(op.size))
     enrolments, listed = "/v1/flows/waits/enrolments", f"employeeId,customerId\n{rows}".encode()
     await op.post("enroll", enrolments, f'"starting":{op.size},', content=listed)
-    await op.command("sync", expected=f"Checked {op.size} contacts")
+    await op.command("sync", expected=f"Checked {op.size} running instances")
     await op.command("replay, the running ones", 'replay --query ExecutionStatus="Running"')
     for verb in ("pause", "resume"):
         await op.command(verb, f"{verb} waits")
