@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Literal
 
@@ -9,6 +10,7 @@ from adapters.checkpoints import checkpoint
 from adapters.mongo.audit import Audit
 from adapters.mongo.catalog import Catalog
 from adapters.mongo.customers import Customers
+from adapters.scratch import Scratch
 from adapters.services import Services
 from engine.results import Result
 from genjin.customers.aliases import Alias
@@ -17,6 +19,7 @@ from genjin.errors import Conflict, InvalidInput
 from genjin.events import read_id
 from genjin.jsondata import JsonObject
 from genjin.lists.customer_file import CustomerRow, read_customer_file
+from genjin.lists.firsts import Firsts
 from genjin.lists.roster import BadRows, decode
 
 Progress = Callable[[Literal["checking", "importing"], int, int], None]
@@ -68,47 +71,51 @@ async def import_customers(
 ) -> Imported:
     """Every row is checked against the records before any is written. Running it again finishes an interrupted one."""
     rules, live = services.settings.workspace(workspace).alias_rules, await services.get(Catalog).of(workspace)
-    plan = _Plan(services.get(Customers), workspace)
-    try:
-        read = await asyncio.to_thread(lambda: read_customer_file(decode(raw, encoding), rules, live.flows.values()))
-        for start in range(0, len(read.rows), _PAGE):
-            await plan.add(page := read.rows[start : start + _PAGE])
-            progress("checking", start + len(page), len(read.rows))
-        plan.bad.raise_if_any()
-    except InvalidInput as error:
-        raise type(error)(f"nothing was imported from {file}:\n{error}") from None
-    if not dry_run:
-        # First, so that an interrupted import is on record too.
-        detail = f"{len(plan.changes)} customers from {file}"
-        await services.get(Audit).add(workspace, by, "import customers", detail=detail)
-        for start in range(0, len(plan.changes), _PAGE):
-            await asyncio.gather(*map(plan.write, page := plan.changes[start : start + _PAGE]))
-            checkpoint("customers written", None)
-            progress("importing", start + len(page), len(plan.changes))
-    return Imported(
-        dry_run=dry_run,
-        rows=len(read.rows) + read.repeats,
-        changed=len(plan.changes),
-        unchanged=plan.unchanged,
-        new=plan.new,
-        repeated=read.repeats + plan.repeated,
-        unknown=len(plan.unknown_lines),
-        unknown_lines=plan.unknown_lines[:_MOST_LINES_LISTED],
-        aliases=read.aliases,
-        attributes=read.attributes,
-        ignored_columns=read.ignored,
-    )
+    with closing(Scratch()) as scratch:
+        plan = _Plan(services.get(Customers), workspace, scratch)
+        try:
+            read = await asyncio.to_thread(
+                lambda: read_customer_file(decode(raw, encoding), rules, live.flows.values(), scratch.firsts)
+            )
+            for start in range(0, len(read.rows), _PAGE):
+                await plan.add(page := read.rows[start : start + _PAGE])
+                progress("checking", start + len(page), len(read.rows))
+            plan.bad.raise_if_any()
+        except InvalidInput as error:
+            raise type(error)(f"nothing was imported from {file}:\n{error}") from None
+        changes = plan.changes.in_order()
+        if not dry_run:
+            # First, so that an interrupted import is on record too.
+            detail = f"{len(changes)} customers from {file}"
+            await services.get(Audit).add(workspace, by, "import customers", detail=detail)
+            for start in range(0, len(changes), _PAGE):
+                await asyncio.gather(*map(plan.write, page := changes[start : start + _PAGE]))
+                checkpoint("customers written", None)
+                progress("importing", start + len(page), len(changes))
+        return Imported(
+            dry_run=dry_run,
+            rows=len(read.rows) + read.repeats,
+            changed=len(changes),
+            unchanged=plan.unchanged,
+            new=plan.new,
+            repeated=read.repeats + plan.repeated,
+            unknown=plan.unknown,
+            unknown_lines=plan.unknown_lines,
+            aliases=read.aliases,
+            attributes=read.attributes,
+            ignored_columns=read.ignored,
+        )
 
 
 class _Plan:
-    def __init__(self, customers: Customers, workspace: str) -> None:
+    def __init__(self, customers: Customers, workspace: str, scratch: Scratch) -> None:
         self._customers, self._workspace = customers, workspace
-        self._rows: dict[str, CustomerRow] = {}
-        self._claims: dict[Alias, int] = {}
+        self._rows: Firsts[CustomerRow] = scratch.firsts()
+        self._claims: Firsts[int] = scratch.firsts()
         self.bad = BadRows()
-        self.changes: list[CustomerRow] = []
+        self.changes: Firsts[CustomerRow] = scratch.firsts()
         self.unknown_lines: list[int] = []
-        self.unchanged = self.new = self.repeated = 0
+        self.unchanged = self.new = self.repeated = self.unknown = 0
 
     async def add(self, rows: Sequence[CustomerRow]) -> None:
         owners = await self._customers.owners(self._workspace, [claim for row in rows for claim in row.edit.claims])
@@ -117,7 +124,8 @@ class _Plan:
             if customer := row.customer or next((owners[claim] for claim in row.edit.claims if claim in owners), None):
                 known.append((customer, row))
             else:
-                self.unknown_lines.append(row.line)
+                self.unknown += 1
+                self.unknown_lines = [*self.unknown_lines, row.line][:_MOST_LINES_LISTED]
         records = await asyncio.gather(*(self._customers.get(self._workspace, customer) for customer, _ in known))
         for (customer, row), record in zip(known, records, strict=True):
             with self.bad.at(row.line):
@@ -130,11 +138,11 @@ class _Plan:
                 if record == before:
                     self.unchanged += 1
                 else:
-                    self.changes.append(replace(row, customer=customer))
+                    self.changes.keep(row.line, replace(row, customer=customer))
                     self.new += before.is_empty
 
     def _is_first_for(self, customer: str, row: CustomerRow) -> bool:
-        first = self._rows.setdefault(customer, row)
+        first = self._rows.keep(customer, row)
         if first.edit != row.edit:
             raise InvalidInput(f"line {first.line} is for the same customer, {customer}, and has other values")
         return first is row
@@ -143,7 +151,7 @@ class _Plan:
         for claim in row.edit.claims:
             if owners.get(claim, customer) != customer:
                 raise InvalidInput(str(AliasTaken(claim, owners[claim])))
-            if (line := self._claims.setdefault(claim, row.line)) != row.line:
+            if (line := self._claims.keep(claim, row.line)) != row.line:
                 raise InvalidInput(f"line {line} has the {claim} too, and an alias belongs to one customer")
 
     async def write(self, row: CustomerRow) -> None:

@@ -1,7 +1,8 @@
 """Customers as CSV. What `genjin customers export` writes, `genjin customers import` reads back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from genjin.customers.aliases import AliasRules
 from genjin.customers.edits import Edit
@@ -10,6 +11,7 @@ from genjin.events import CUSTOMER
 from genjin.jsondata import JsonObject
 from genjin.language.definition import Flow
 from genjin.lists.columns import Column, attribute_kinds
+from genjin.lists.firsts import Firsts
 from genjin.lists.roster import BadRows, Row, comparable_title, read_roster
 
 OWN_FIELDS = ("name", "employees", "tags", "addedAt", "state", "optedOut")
@@ -28,14 +30,16 @@ class CustomerRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CustomerFile:
-    rows: list[CustomerRow]
+    rows: Sequence[CustomerRow]
     repeats: int
     aliases: list[str]
     attributes: list[str]
     ignored: list[str]
 
 
-def read_customer_file(text: str, rules: AliasRules, flows: Iterable[Flow]) -> CustomerFile:
+def read_customer_file(
+    text: str, rules: AliasRules, flows: Iterable[Flow], new_store: Callable[[], Firsts[Any]] = Firsts
+) -> CustomerFile:
     """As in an enrolment, the way in which the flows use an attribute decides what its cells mean."""
     kinds = attribute_kinds(flows)
     by_title = {comparable_title(name): name for name in kinds}
@@ -51,14 +55,14 @@ def read_customer_file(text: str, rules: AliasRules, flows: Iterable[Flow]) -> C
 
     own = [Column(name=name, kind="text") for name in OWN_FIELDS if name not in aliases]
     columns = [Column(name=CUSTOMER, kind="id", key=True, required=True), *aliases.values(), *own]
-    roster = read_roster(text, columns, aliases=rules, other_column=other_column)
-    rows, bad = [], BadRows()
+    roster = read_roster(text, columns, aliases=rules, other_column=other_column, new_store=new_store)
+    rows, bad = new_store(), BadRows()
     for row in roster.rows:
         with bad.at(row.line):
-            rows.append(CustomerRow(line=row.line, customer=row.data.get(CUSTOMER), edit=_edit(row, rules)))
+            rows.keep(row.line, CustomerRow(line=row.line, customer=row.data.get(CUSTOMER), edit=_edit(row, rules)))
     bad.raise_if_any()
     file = CustomerFile(
-        rows=rows,
+        rows=rows.in_order(),
         repeats=len(roster.repeats),
         aliases=[name for name in roster.columns if name in aliases],
         attributes=[name.removeprefix(_ATTRIBUTE) for name in roster.columns if name.startswith(_ATTRIBUTE)],

@@ -1,10 +1,9 @@
 """A list of people, read from CSV as spreadsheets save it."""
 
 import csv
-import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -15,6 +14,7 @@ from genjin.errors import InvalidInput
 from genjin.events import CUSTOMER, comparable
 from genjin.jsondata import JsonObject, to_bytes
 from genjin.lists.columns import Column
+from genjin.lists.firsts import Firsts
 
 _NO_ALIASES = AliasRules(names=())
 _SEPARATORS = ",;\t|"
@@ -23,6 +23,7 @@ _MOST_PROBLEMS = 10
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ENCODINGS = "such as --encoding gb18030 (Chinese Excel), cp1251 (Russian Excel) or utf-16 (Unicode Text)"
 _TOTALS = {"total", "totals", "grandtotal", "sum", "合计", "总计", "小计", "итого", "итог", "всего"}
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FORCED_TEXT = re.compile(r'="(.*)"', re.DOTALL)
 _PADDING = " \t\r\n\xa0\u2009\u202f\u3000\u200b\u200e\u200f\u202a\u202c\u202d\ufeff"
 
@@ -35,7 +36,7 @@ class Row:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Roster:
-    rows: list[Row]
+    rows: Sequence[Row]
     """There is one row for each key, in the file's order."""
     repeats: list[tuple[int, int]]
     """Each line that was left out, with the earlier line that has its key."""
@@ -84,6 +85,7 @@ def read_roster(
     *,
     aliases: AliasRules = _NO_ALIASES,
     other_column: Callable[[str], Column] = lambda title: Column(name=title),
+    new_store: Callable[[], Firsts[Row]] = Firsts,
 ) -> Roster:
     """Return every row, or raise an error that names the bad ones by their line.
 
@@ -98,15 +100,14 @@ def read_roster(
     used = sorted(column.name for column in header if column and (column.read or column.kind == "id"))
     key = [column.name for column in columns if column.key]
     needs_customer = any(column.name == CUSTOMER and column.required for column in columns)
-    rows: dict[tuple[object, ...], Row] = {}
-    repeats, bad = [], BadRows()
+    store, repeats, bad = new_store(), [], BadRows()
     for line, cells in records:
         if cells == titles:
             continue  # The header comes again where two exports were pasted together.
         with bad.at(line):
             row = Row(line, _read_row(cells, header))
             stand_in = _alias_in(row, aliases) if needs_customer and CUSTOMER not in row.data else None
-            first = rows.setdefault(tuple(comparable(name, row.data.get(name)) or stand_in for name in key), row)
+            first = store.keep(tuple(comparable(name, row.data.get(name)) or stand_in for name in key), row)
             if first is not row:
                 if differing := [
                     name for name in used if _compared(first, name, aliases) != _compared(row, name, aliases)
@@ -114,12 +115,12 @@ def read_roster(
                     raise InvalidInput(f"line {first.line} has the same {' and '.join(key)} but another {differing[0]}")
                 repeats.append((line, first.line))
     bad.raise_if_any()
-    if not rows:
+    if not (rows := store.in_order()):
         raise InvalidInput("the file has a header, but no row under it")
     present = [column.name for column in header if column]
     supplied = {*present, *([CUSTOMER] if set(present) & set(aliases.names) else [])}
     absent = [column.name for column in columns if column.read and column.name not in supplied]
-    return Roster(rows=list(rows.values()), repeats=repeats, columns=present, absent=absent)
+    return Roster(rows=rows, repeats=repeats, columns=present, absent=absent)
 
 
 def _alias_in(row: Row, aliases: AliasRules) -> tuple[str, str]:
@@ -138,7 +139,9 @@ def _compared(row: Row, name: str, aliases: AliasRules) -> object:
 
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the line on which it starts."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+    # `StringIO` would copy the text, at four bytes a character.
+    lines = (found[0] for found in _LINE.finditer(text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
