@@ -24,7 +24,7 @@ from engine.reports.backtest import backtest
 from engine.reports.flows import diff_drafts
 from genjin.check.batches import notes_on_batches
 from genjin.durations import DAY, MINUTE
-from genjin.errors import InvalidInput
+from genjin.errors import InvalidInput, NotFound
 from genjin.jsondata import JsonObject, digest
 from genjin.language.outline import Outline
 from genjin.language.problems import InvalidFile
@@ -86,20 +86,28 @@ def _simulate(visit: Visit, checked: Checked, words: Vocabulary) -> dict[str, An
 
 
 @router.post("/editor/{flow}/reports/{report}")
-async def follow_report(visit: Manager, flow: str, report: Report, revision: str) -> Response:
-    """Starts the report unless it is under way or fresh, and gives a part of the page that shows how far it is."""
+async def start_report(visit: Manager, flow: str, report: Report, revision: str) -> Response:
+    """A report on the same draft that is under way, or fresh, is not made again."""
     checked = await drafting.check(visit, await drafting.open_draft(visit, flow, revision=revision))
     if checked.problems:
         raise InvalidFile(checked.problems)
     live_versions = {name: each.version for name, each in checked.live.items()}
     about = {"flow": flow, "subject": digest(checked.texts, live_versions)}
     recent = await visit.services.get(ConsoleWork).latest(visit.workspace, [report], limit=20)
-    if (work := next((each for each in recent if each.about == about and _is_current(each)), None)) is None:
-        long_work, run = visit.services.get(LongWork), _count if report == "audience" else _backtest
-        work_id = await long_work.start(visit, kind=report, run=partial(run, visit, checked), about=about)
-        work = await long_work.get(visit.workspace, work_id)
-    words = Vocabulary(Outline(checked.flow.to_json()), visit.language)
-    return render(visit, "editor/report.html", work=work, words=words)
+    work_id = next((each.id for each in recent if each.about == about and _is_current(each)), None)
+    if work_id is None:
+        run = partial(_count if report == "audience" else _backtest, visit, checked)
+        work_id = await visit.services.get(LongWork).start(visit, kind=report, run=run, about=about)
+    return redirect(visit.url(f"/editor/{flow}/reports/{report}/{work_id}"))
+
+
+@router.get("/editor/{flow}/reports/{report}/{work_id}")
+async def show_report(visit: Manager, report: Report, work_id: str) -> Response:
+    """A part of the review page: the result, or how far the work has got."""
+    work = await visit.services.get(LongWork).get(visit.workspace, work_id)
+    if work.kind != report:
+        raise NotFound(visit.gettext("There is no page at this address."))
+    return render(visit, "editor/report.html", work=work, words=Vocabulary(Outline({}), visit.language))
 
 
 def _is_current(work: Work) -> bool:

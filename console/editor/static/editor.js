@@ -88,6 +88,7 @@ async function saveAndRedraw(pressed) {
   const block = (event) => event.preventDefault();
   const blocked = ["beforeinput", "click"];
   blocked.forEach((type) => document.addEventListener(type, block, true));
+  if (pressed === "undo") await save();
   await save({ pressed, redraw: true });
   blocked.forEach((type) => document.removeEventListener(type, block, true));
 }

@@ -4,9 +4,11 @@ const PAUSE_MS = 1000;
 
 async function follow(report) {
   const headers = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
+  let request = [report.dataset.report, { method: "POST", headers }];
   do {
-    const answer = await fetch(report.dataset.report, { method: "POST", headers }).catch(() => null);
+    const answer = await fetch(...request).catch(() => null);
     if (answer?.ok) {
+      request = [answer.url];
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
       report.replaceChildren(...page.body.childNodes);
     } else if (answer && answer.status < 500) {

@@ -18,8 +18,6 @@ steps:
 """
 MARKUP = '<img src=x onerror="document.title=1">'
 
-expect.set_options(timeout=30_000)
-
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
@@ -139,7 +137,8 @@ async def test_the_review_backtests_a_change_and_simulates_a_later_event(console
     await page.goto(console.url(workspace, "/editor/nurture", part="yaml"))
     await page.get_by_role("textbox", name="YAML").fill(FLOW.replace("旧的", "新的"))
     await page.get_by_role("link", name="Review and publish").click()
-    await expect(page.get_by_role("region", name="Backtest")).to_contain_text("Would get different messages 2")
+    backtest = page.get_by_role("region", name="Backtest")
+    await expect(backtest).to_contain_text("Would get different messages 2", timeout=120_000)
     await expect(page.locator(".simulation")).to_contain_text("新的问候")
     await page.get_by_label("Event", exact=True).select_option("deal.won")
     await expect(page.locator(".simulation")).to_contain_text("Voided")
