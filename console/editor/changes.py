@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from console.editor import labels
-from console.editor.summaries import step_summary
+from console.editor.summaries import case_route, step_summary
 from console.editor.vocabulary import Vocabulary
 from engine.reports.flows import Difference
 
@@ -37,11 +37,13 @@ def describe_change(difference: Difference, old: Vocabulary, new: Vocabulary) ->
 
 
 def _value(words: Vocabulary, step_id: str | None, path: str, text: str) -> str:
-    if not path:
-        step = next(step for step in words.steps if step.id == step_id)
+    step = next((step for step in words.steps if step.id == step_id), None)
+    if step and not path:
         return step_summary(words, step) or words.step(step)
-    if path == "void rule" and all(kind in words.events for kind in text.split(" or ")):
-        return words.listed(map(words.event, text.split(" or ")))
+    if step and step.kind in ("switch", "split") and path.startswith("case "):
+        return " → ".join(case_route(words, step.cases()[int(path.removeprefix("case ")) - 1][1]))
+    if path == "void rule" and all(kind in words.events for kind in text.removeprefix("on ").split(", ")):
+        return words.listed(words.events_named(text.removeprefix("on ").split(", ")))
     if " " in path and path != "first step":
         return words.sentence(text)
     value = text

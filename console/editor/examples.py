@@ -16,7 +16,7 @@ _HERE = Path(__file__).parent
 _FOLDER = _HERE / "examples" if (_HERE / "examples").is_dir() else _HERE.parents[1] / "examples"
 _TESTS = ".test.yaml"
 _BLANK_FLOW = """\
-title: ""
+title: Untitled
 trigger:
   on: friend.added
   instanceKey: [employeeId, customerId]

@@ -264,12 +264,13 @@ EVENTS = {
     "card.clicked": translatable("An employee answers a card"),
     "approval.changed": translatable("A WeCom approval changes"),
     "dialog.hook": translatable("The CRM's dialog hook is called"),
+    "lead.created": translatable("A lead is created (lead.created)"),
     "order.created": translatable("An order is placed (order.created)"),
     "order.paid": translatable("An order is paid (order.paid)"),
     "order.cancelled": translatable("An order is cancelled (order.cancelled)"),
     "deal.won": translatable("A deal is won (deal.won)"),
 }
-"""The last four come from the company's own systems, which must use just these names."""
+"""Those with their type in brackets come from the company's own systems, which must use just these names."""
 
 EVENT_FIELDS = {
     "customerId": translatable("Customer"),

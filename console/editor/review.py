@@ -78,9 +78,17 @@ def _simulate(visit: Visit, checked: Checked, words: Vocabulary) -> dict[str, An
     asked, now = visit.request.query_params, now_ms() // MINUTE * MINUTE
     fields = simulation.trigger_fields(checked, words, asked, now, visit.zone)
     later = (asked.get("after", "1") + asked.get("unit", "h"), asked["event"]) if asked.get("event") else None
-    scenario = {"trigger_fields": fields, "later_events": simulation.later_events(checked), "asked": asked}
+    scenario: dict[str, Any] = {
+        "trigger_fields": fields,
+        "later_events": simulation.later_events(checked),
+        "asked": asked,
+    }
+    person = int(asked["person"][:6]) if asked.get("person", "").isdecimal() else 0
+    scenario |= {"person": person, "has_split": simulation.has_split(checked)}
     try:
-        return scenario | {"timeline": simulation.simulate(checked, words, fields, later, now, visit.zone)}
+        return scenario | {
+            "timeline": simulation.simulate(checked, words, fields, later, now, visit.zone, person=person)
+        }
     except InvalidInput as error:
         return scenario | {"timeline": [], "simulation_error": str(error)}
 

@@ -58,6 +58,10 @@ def trigger_fields(
     ]
 
 
+def has_split(checked: Checked) -> bool:
+    return any(step.kind == "split" for flow in _flows(checked) for step in flow.by_id.values())
+
+
 def later_events(checked: Checked) -> list[str]:
     """The types of event that would make a difference to an instance."""
     definition = Definition.of(checked.flow, {each.name: each for each in _flows(checked)})
@@ -65,15 +69,27 @@ def later_events(checked: Checked) -> list[str]:
 
 
 def simulate(
-    checked: Checked, words: Vocabulary, fields: list[Shown], later: tuple[str, str] | None, now: int, zone: ZoneInfo
+    checked: Checked,
+    words: Vocabulary,
+    fields: list[Shown],
+    later: tuple[str, str] | None,
+    now: int,
+    zone: ZoneInfo,
+    *,
+    person: int,
 ) -> list[Line]:
-    """`later` is a duration and a type of event. The customer is taken to meet the trigger's conditions."""
+    """`later` is a duration and a type of event. The customer is taken to meet the trigger's conditions.
+
+    Each `person` has another key, and so may go another way at a split.
+    """
     flow = checked.flow
     assert flow.trigger
     open_to_all = flow.trigger.model_copy(update={"when": None, "audience": None, "rollout": None})
     flow = flow.model_copy(update={"trigger": open_to_all})
     start = (flow.schedule.next_run(zone, after=now) if flow.schedule else None) or now
     data = {each.field.key: each.field.from_texts(each.texts) for each in fields if each.has_value}
+    if person:
+        data |= {name: f"{name.removesuffix('Id')}{person}" for name in open_to_all.instance_key}
     events = []
     if later:
         parse_duration(later[0])

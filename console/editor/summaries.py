@@ -45,12 +45,16 @@ def step_routes(words: Vocabulary, step: OutlineStep) -> Iterator[tuple[str, str
     """Each jump that is written out: when it is taken, and where it leads."""
     _ = words.gettext
     for _place, case in step.cases():
-        if target := as_name(case.get("next")):
-            tested = words.condition(case["when"]) if case.get("when") else _("Otherwise")
-            yield as_name(case.get("share")) or _events(words, case) or tested, words.target(target)
+        if as_name(case.get("next")):
+            yield case_route(words, case)
     for key, label in (("next", _("Then")), ("onTimeout", _("On a timeout")), ("onError", _("On an error"))):
         if target := as_name(step.data.get(key)):
             yield label, words.target(target)
+
+
+def case_route(words: Vocabulary, case: JsonObject) -> tuple[str, str]:
+    tested = words.condition(case["when"]) if case.get("when") else words.gettext("Otherwise")
+    return as_name(case.get("share")) or _events(words, case) or tested, words.target(str(case["next"]))
 
 
 def settings_summary(words: Vocabulary, part: str) -> str:

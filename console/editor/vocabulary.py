@@ -15,10 +15,12 @@ from genjin.errors import ExpressionError
 from genjin.expressions.inserts import split
 from genjin.language.definition import Flow
 from genjin.language.outline import Outline, OutlineStep, as_map, as_name, as_names, leaves
+from genjin.language.problems import Problem
 from genjin.language.schedule import SCHEDULED
 from genjin.steps.base import END
 
 _LAST_EVENT = re.compile(r"customer\.last\['(.*)'\]")
+_LONE_WORD = re.compile(r""" ?(?<![\w.'"`])(?<!\{ )`?([A-Za-z]+)`?(?![\w.'"`(:]) ?""", re.ASCII)
 _WITH_A_DEFAULT = re.compile(r"default\(([^,]+),.*\)")
 
 
@@ -35,6 +37,24 @@ class Vocabulary:
 
     def label(self, table: Mapping[str, str], key: str) -> str:
         return self.gettext(table[key]) if key in table else key
+
+    def mistake(self, problem: Problem) -> tuple[str, str]:
+        """What is wrong and the likely fix, for someone who sees forms and not the file's keys."""
+        action, _, rest = problem.message.partition(": ")
+        message = rest if action in map(kind_name, self.steps) and "with" in problem.place else problem.message
+        key = str(problem.place[-1]) if problem.place else ""
+        if message == f"{key} is missing" or message.startswith(f"{key}: '' "):
+            return self.gettext("Fill in “%(name)s”.") % {"name": self.label(labels.FIELDS, key)}, ""
+        return self._with_labels(message), self._with_labels(problem.fix or "")
+
+    def _with_labels(self, text: str) -> str:
+        # In English, a key such as `on` cannot be told from the word.
+        if (translated := self.sentence(text)) == text:
+            return text
+        keys = labels.FIELDS.keys() - {step.id for step in self.steps}
+        return _LONE_WORD.sub(
+            lambda found: f"“{self.label(labels.FIELDS, found[1])}”" if found[1] in keys else found[0], translated
+        )
 
     # Steps
 

@@ -114,3 +114,16 @@ async def test_editing_needs_the_right_the_workspace_and_the_token(console, work
     forged = await editing.client.post(editing.path, data=form | {"csrf": ""}, headers={"X-CSRF-Token": ""})
     assert forged.status_code == 403
     assert "delay: 1d" in await editing.text()
+
+
+async def test_the_review_names_each_change_and_can_simulate_every_arm_of_a_split(console, workspace, client):
+    text = examples()["offer-test"].text
+    await console.system.publish({"offer.yaml": text}, workspace)
+    editing = Editing(client, "offer")
+    changed = text.replace("45%, next: gift", "25%, next: gift").replace("10%", "30%").replace("[order.paid, ", "[")
+    await editing.change("yaml", text=changed)
+    pages = [(await client.get(f"{editing.path}/review", params={"person": number})).text for number in range(1, 9)]
+    assert "<ins>25% → 3. Message the customer</ins>" in pages[0]
+    assert "<ins>A contact is removed</ins>" in pages[0]
+    assert any("立减" in page for page in pages)
+    assert any("试用装" in page for page in pages)

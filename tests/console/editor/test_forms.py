@@ -137,3 +137,19 @@ def test_a_mistake_is_shown_at_its_own_field_even_if_the_line_has_others():
     with pytest.raises(InvalidFlow) as refused:
         load_flow(text, file="flow.yaml", others={})
     assert Sheet(text, "1", "en").by_field(refused.value.problems).keys() == {"f.with.text", "f.onError"}
+
+
+def test_a_mistake_in_chinese_names_fields_as_the_form_does():
+    text = "steps:\n  - {id: a, action: tag}\n  - {id: b, action: notifyRobot}\n"
+    with pytest.raises(InvalidFlow) as refused:
+        load_flow(text, file="flow.yaml", others={})
+    first, second = (" ".join(Sheet(text, "", "zh").words.mistake(each)) for each in refused.value.problems)
+    assert "“添加标签”" in first and "tag" not in first
+    assert second.strip() == "请填写“文字内容”。"
+
+
+def test_a_weekly_flow_becomes_a_single_campaign_with_the_same_audience():
+    text, _ = press(TEXTS["weekly-vip"], "trigger", "", trigger=["once"])
+    text, _ = press(text, "trigger", "", **{"f.trigger.schedule.once": ["datetime-local", "2027-03-08T10:00"]})
+    trigger = load_flow(text, file="flow.yaml", others={}).trigger
+    assert (trigger.schedule.once, trigger.audience) == ("2027-03-08 10:00", "'VIP' in customer.tags")
