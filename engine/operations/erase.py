@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from adapters.clock import monotonic_ms, now_ms, sleep
@@ -21,6 +22,7 @@ from genjin.durations import MINUTE, format_duration
 from genjin.errors import Conflict, NotFound, Unavailable
 
 _CHECK_EVERY = 200
+_WORKFLOW_CLOSES_WITHIN = 10 * MINUTE
 
 
 class Erased(Result):
@@ -50,7 +52,7 @@ async def erase_customer(
     await services.get(Audit).add(workspace, by, "erase", detail="a customer")
 
     cancelled, deadline = 0, monotonic_ms() + patience
-    while not await erasure.is_at_rest():
+    while not await erasure.is_at_rest() or await _has_a_workflow_still_closing(services, erasure):
         # Again each time, since an event that was still to be routed may have started another.
         cancel = transitions.stop("cancelled", f"cancelled by {by}: the customer is being erased", now_ms())
         if count := await instances.apply_to_each(await erasure.refs(), cancel):
@@ -59,7 +61,8 @@ async def erase_customer(
         if monotonic_ms() > deadline:
             raise Conflict(
                 "the customer's instances are cancelled, but nothing is removed yet, since an event is still to be "
-                "routed or a task to be withdrawn. Check that a worker runs and that WeCom answers, and erase again"
+                "routed or a task to be withdrawn. Check that a worker runs and that WeCom and Temporal answer, "
+                "and erase again"
             )
         await sleep(_CHECK_EVERY)
 
@@ -73,6 +76,20 @@ async def erase_customer(
         workflows=sorted({record.id for record in records.values()}),
         temporal_retention=await _temporal_retention(services),
     )
+
+
+async def _has_a_workflow_still_closing(services: Services, erasure: Erasure) -> bool:
+    """Temporal may run a workflow's last task again after its record has ended, and that writes its messages again."""
+    records = (await services.get(Instances).with_refs(await erasure.refs())).values()
+    try:
+        for record in records:
+            if (record.ended_at or 0) > now_ms() - _WORKFLOW_CLOSES_WITHIN:
+                run = await services.get(Temporal).describe(record.id)
+                if run and run.status == WorkflowExecutionStatus.RUNNING:
+                    return True
+    except Unavailable:
+        return True
+    return False
 
 
 async def _temporal_retention(services: Services) -> str | None:

@@ -80,8 +80,9 @@ class RecordKeeper(Service):
         """Stirs the tasks of the customers who opt out in these events. A task's watcher reads opt-outs itself."""
         customers: defaultdict[str, list[str]] = defaultdict(list)
         for stored in events:
-            if (choice := choice_in(stored.event)) and choice.opts_out:
-                customers[stored.workspace].append(choice.customer)
+            for choice in map(choice_in, self._choices(stored.workspace, [stored.event])):
+                if choice and choice.opts_out:
+                    customers[stored.workspace].append(choice.customer)
         for workspace, opted_out in customers.items():
             entries = await self._services.get(TaskMembers).addressed_to(workspace, opted_out)
             await asyncio.gather(*map(self._services.get(Tasks).stir, {entry.task for entry in entries if entry.task}))
@@ -107,6 +108,7 @@ class RecordKeeper(Service):
             # A departure ends only the contacts that are in the records by then.
             for events in (others, departures):
                 await asyncio.gather(*map(self.take_events, by_customer(events)))
+            await self.withdraw_unsent(others)
             await chores.note(_EARLIER_EVENTS, position=page[-1].event.position)
         await chores.note(_EARLIER_EVENTS, done=True)
 
