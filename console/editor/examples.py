@@ -13,7 +13,7 @@ BLANK = "blank"
 
 _HERE = Path(__file__).parent
 # A wheel has them in this package. A checkout has them at its root.
-_FOLDER = _HERE / "examples" if (_HERE / "examples").is_dir() else _HERE.parents[1] / "examples"
+_FOLDER = _HERE / "example_flows" if (_HERE / "example_flows").is_dir() else _HERE.parents[1] / "examples"
 _TESTS = ".test.yaml"
 _BLANK_FLOW = """\
 title: Untitled
