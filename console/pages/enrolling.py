@@ -1,6 +1,5 @@
 """Enrolling a file: it is checked first, and the person sees who would start before anyone does."""
 
-import codecs
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -45,12 +44,11 @@ async def check_the_file(
     visit: Manager,
     name: str,
     file: UploadFile,
-    encoding: Annotated[str, Form(max_length=40)] = "",
+    encoding: Annotated[str, Form(max_length=40)] = "utf-8",
     campaign: Annotated[str, Form(max_length=200)] = "",
 ) -> Response:
     raw = await file.read()
-    about = {"flow": name, "file": (file.filename or "")[:200], "campaign": campaign.strip()}
-    about["encoding"] = encoding or _likely_encoding(raw)
+    about = {"flow": name, "file": (file.filename or "")[:200], "campaign": campaign.strip(), "encoding": encoding}
     return await begin(visit, "check-list", _enrolling(visit, about, raw, dry_run=True), about=about, file=raw)
 
 
@@ -86,14 +84,3 @@ async def _columns(visit: Visit, name: str) -> list[Column]:
     live = await visit.services.get(Catalog).of(visit.workspace)
     columns = columns_of(Definition.of(flow_with_instances(live, visit.workspace, name), live.flows))
     return [column for column in columns if column.required or column.read or column.name == "employeeId"]
-
-
-def _likely_encoding(raw: bytes) -> str:
-    """Chinese Excel saves "CSV" as GBK, "CSV UTF-8" as UTF-8, and "Unicode Text" as UTF-16."""
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    try:
-        raw.decode()
-    except UnicodeDecodeError:
-        return "utf-8" if raw.startswith(codecs.BOM_UTF8) else "gb18030"
-    return "utf-8"

@@ -64,6 +64,11 @@ async def test_a_list_is_checked_enrolled_and_then_cancelled_after_its_count(con
     file = {"name": "名单.csv", "mimeType": "text/csv", "buffer": as_chinese_excel_saves_it}
     await page.get_by_label("CSV file").set_input_files(file)
     await click(page, "Check the file")
+    await expect(page.get_by_text("choose another format")).to_be_visible()
+    await click(page, "Choose another file", "link")
+    await page.get_by_label("CSV file").set_input_files(file)
+    await page.get_by_label("It was saved as").select_option("gb18030")
+    await click(page, "Check the file")
     await expect(page.get_by_text("2 of 3 rows would enter")).to_be_visible()
     assert await console.system.show(f"{shop.name}:nurture:c1") is None
     await click(page, "Enrol 2")
