@@ -5,7 +5,7 @@ import os
 import signal
 from functools import partial
 
-from pymongo import MongoClient
+from pymongo import MongoClient, WriteConcern
 
 from adapters.mongo.instances import Instances
 from tests.chaos.judge import records
@@ -52,7 +52,9 @@ async def contenders(world, sizes):
 
 async def killed_after_answering(world, sizes):
     """MongoDB is killed within microseconds of acknowledging a write. Only a blocking client is quick enough."""
-    concern, mongo = records(world, "inbox").write_concern, world.stack.mongo
+    # What genjin asks of a write depends on the kind of server, which its client knows only while connected.
+    await (inbox := records(world, "inbox")).find_one()
+    concern, mongo = WriteConcern(**inbox.write_concern.document), world.stack.mongo
     await world.system.stop(*world.system.workers, *world.system.bridges)
     for kills in range(_KILLS + 1):
         with MongoClient(world.system.written["mongo_url"]) as client:
