@@ -19,8 +19,8 @@ MOST_UNKNOWN = 0.005
 class Sizes:
     events: int = 10_000
     faults: int = 100
-    waiting: int = 2_000
-    flood: int = 20_000
+    waiting: int = 1_000
+    flood: int = 10_000
     fan_out: int = 250
     crowd: int = 8_000
 

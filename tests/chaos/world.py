@@ -292,7 +292,8 @@ async def new_world(stack, folder, *, seed, workspace=None, without=None, skews=
         # The suite's pace is far above a real company's allowance.
         wecom = sandbox.settings(url) | {"calls_per_minute": 10**6, "calls_per_hour": 10**7, "search_for": "10s"}
         default = {"wecom": wecom, "connections": {"hook": {"base_url": hook.url}}} | (workspace or {})
-        env = {"PYTHONPATH": str(_ROOT), "CHAOS_WITHOUT": without or ""}
+        # The suite starts hundreds of processes, and compiling the source anew would more than double each start.
+        env = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": str(_ROOT), "CHAOS_WITHOUT": without or ""}
         settings = {"workspaces": {"default": default}}
         async with running(stack, folder, workers=0, bridges=0, settings=settings, env=env) as system:
 
