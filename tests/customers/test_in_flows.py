@@ -4,12 +4,15 @@ import asyncio
 
 from temporalio.worker import Replayer
 
+from activities.gate import Gate
 from adapters.mongo.messages import Messages
 from adapters.mongo.tasks import Tasks
 from adapters.mongo.verdicts import Verdicts
 from engine.operations.customers import set_customer
 from engine.operations.erase import erase_customer
 from engine.operations.upgrade import upgrade
+from genjin.machine.outcomes import Skipped
+from genjin.machine.state import Effect
 from tests.customers.helpers import publish, until_record, until_routed
 from tests.customers.test_erase import collections_with
 from tests.support.waiting import eventually
@@ -54,6 +57,7 @@ async def test_each_step_reads_the_record_as_it_is_then_and_a_replay_sees_the_sa
         {"id": "second", "set": {"second": f"${{{{ {level} }}}}"}},
         {"id": "wait", "waitFor": [{"on": "r.next"}], "timeout": "1h"},
         {"id": "third", "when": f"{level} == 9", "set": {"third": True}},
+        {"id": "signalled", "waitFor": [{"on": "r.last", "set": {"fourth": f"${{{{ {level} }}}}"}}], "timeout": "1h"},
     ]
     await publish(system, shop, "r", trigger=on("r", when=f"{level} == 1"), steps=steps)
     await set_customer(system.services, shop, "c1", aliases={"phone": "13800000001"}, attributes={"level": 1})
@@ -61,9 +65,12 @@ async def test_each_step_reads_the_record_as_it_is_then_and_a_replay_sees_the_sa
     await system.until(f"{shop}:r:c1", step="wait")
     await set_customer(system.services, shop, "c1", aliases={}, attributes={"level": 9})
     await system.send("r.next", {"customerId": "c1"}, workspace=shop)
+    await system.until(f"{shop}:r:c1", step="signalled")
+    await set_customer(system.services, shop, "c1", aliases={}, attributes={"level": 4})
+    await (await system.temporal()).get_workflow_handle(f"{shop}:r:c1").signal("event", {"type": "r.last"})
 
     shown = await system.ended(f"{shop}:r:c1")
-    assert shown["ctx"] == {"first": 1, "second": 2, "third": True}
+    assert shown["ctx"] == {"first": 1, "second": 2, "third": True, "fourth": 4}
     assert [line["values"] for line in shown["trace"] if line["kind"] == "condition"] == [{level: 9}]
     assert await system.services.get(Verdicts).count_by_reason(shop, "r", None, None) == {"when": 1}
     await set_customer(system.services, shop, "c1", aliases={}, attributes={"level": 0})
@@ -121,6 +128,14 @@ async def test_an_opt_out_stops_every_message_but_a_transactional_one_and_an_opt
     assert (shown["status"], shown["ctx"]) == ("completed", {"hello": SKIPPED, "sent": SKIPPED, "wentOn": True})
     skipped = ("skipped", "optedOut")
     assert await messages(system, "o-out") == {"hello": skipped, "offer": skipped, "receipt": ("delivered", "sent")}
+
+    # A welcome that waited for the customer's consent is checked with no workflow.
+    late = Effect(
+        key="k", serial=1, flow="o", step="hello", action="sendWelcome", arguments={}, attempt=1, timeout=1, saves=False
+    )
+    refs = [(await system.record(f"default:o:{customer}")).ref for customer in ("o-out", "o-in")]
+    gate = system.services.get(Gate)
+    assert [await gate.check_without_workflow(late, ref) for ref in refs] == [Skipped("optedOut"), None]
 
 
 async def test_an_opt_out_takes_the_customer_out_of_an_unsent_batch_and_their_flow_goes_on(system, sandbox):
