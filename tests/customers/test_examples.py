@@ -48,8 +48,8 @@ class Scenario:
     calls: tuple[str, ...] = ()
 
 
-def customer(name, *employees, **more):
-    return {"customerId": name, "employees": list(employees or ["li"]), **more}
+def customer(customer_id, *employees, **more):
+    return {"customerId": customer_id, "employees": list(employees or ["li"]), **more}
 
 
 def event(kind, time=None, **data):
