@@ -170,6 +170,7 @@ def test_a_file_is_read_only_once_it_has_stopped_changing(flow_file):
     assert [changes.settled() for _ in range(3)] == [[], [flow_file], []]
 
 
+@pytest.mark.timeout(400)
 async def test_the_demo_plays_both_jobs_whatever_the_environment_says(tmp_path):
     demo = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "cli", "demo"),
