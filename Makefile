@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Tests and benchmarks start hundreds of processes, and each would compile all the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo lint test chaos crowd upgrade bench
 
 demo: $(INSTALLED)

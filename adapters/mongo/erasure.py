@@ -10,6 +10,7 @@ from typing import Any
 from adapters.mongo.audit import Audit
 from adapters.mongo.caps import Caps
 from adapters.mongo.connection import Collection, Document, long_operation
+from adapters.mongo.console_work import ConsoleWork
 from adapters.mongo.customers import Customers
 from adapters.mongo.dead_letters import DeadLetters
 from adapters.mongo.inbox import Inbox
@@ -104,6 +105,7 @@ class Erasure:
             await self._delete(self._services.get(Messages).collection, self._theirs)
             await self._delete(self._services.get(UnansweredMessages).collection, self._theirs)
             await self._delete(self._services.get(Caps).collection, {"_id": digest(self._workspace, self._customer)})
+            await self._remove_console_work()
             await self._redact_tasks()
             await self._redact_audit(f"(?<=customer=){re.escape(self._customer)}(?=, |$)")
         await self._services.get(OptOuts).erase(self._workspace, self._customer)
@@ -181,6 +183,13 @@ class Erasure:
 
     def _is_their_field(self, name: str, value: str) -> bool:
         return (value == self._customer and "customer" in name.lower()) or self._names_them({name: value})
+
+    async def _remove_console_work(self) -> None:
+        """An uploaded list may name them in any encoding and by any alias, so each that is still waiting goes."""
+        names = "|".join(re.escape(name) for name in (self._customer, *(alias.value for alias in self._aliases)))
+        may_name_them = [{"file": {"$exists": True}}, {"result": {"$regex": names}}, {"error": {"$regex": names}}]
+        query = {"workspace": self._workspace, "$or": may_name_them}
+        await self._delete(self._services.get(ConsoleWork).collection, query)
 
     async def _delete(self, collection: Collection, query: Document) -> None:
         self._removed[collection.name] += (await collection.delete_many(query)).deleted_count

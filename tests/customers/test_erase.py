@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from adapters.mongo.connection import Mongo
+from adapters.mongo.console_work import ConsoleWork
 from adapters.mongo.deployment import Deployment
 from adapters.mongo.ledger import Ledger
 from adapters.mongo.messages import Messages
@@ -71,6 +72,9 @@ async def test_nothing_about_the_customer_is_left_in_any_collection(system, sand
     await api("POST", f"instances/default:e-high:{WHO}/cancel", json={})
     await api("POST", "instances/cancel", json={"customer": WHO, "flow": "e-high", "dryRun": False})
     await system.send("customer.replied", {"customerId": WHO, "text": "TD"})
+    work = services.get(ConsoleWork)
+    await work.add("default", "check-list", by="li", about={}, file=f"customerId\n{WHO}".encode("utf-16"))
+    await work.finish(await work.add("default", "enrol", by="li", about={}, file=None), {"refused": [WHO]})
     await system.enqueue(f'{{"type": "order.paid", "data": {{"phone": "+86 {PHONE}", "cut off'.encode())
     looped = event("e.loop", customerId=WHO)
     looped.causes = [("e.loop", str(number)) for number in range(3)]
@@ -105,6 +109,7 @@ async def test_nothing_about_the_customer_is_left_in_any_collection(system, sand
     assert await collections_with(system, *secrets) >= before | {
         "wecom_notes",
         "kf_unanswered",
+        "console_work",
         "dead_letters",
         "audit",
     }
