@@ -83,6 +83,20 @@ class Recorder:
         await self.keep("flow-voided", "default:new-customer:li:leaves", "voided")
         await self.keep("flow-confirmed", "default:new-customer:li:stays", "completed")
 
+    async def batch(self):
+        """Of three customers in one task, one buys and one opts out. The third gets the task that replaces it."""
+        endings = {"member": "completed", "buyer": "voided", "opts-out": "completed"}
+        self.sandbox.add_customers("wang", list(endings))
+        await self.system.send_all(
+            [{"type": "offer.made", "data": {"customerId": name, "employeeId": "wang"}} for name in endings]
+        )
+        await eventually(lambda: all(map(self.sandbox.tasks, endings)), timeout=60)
+        await self.system.send("deal.won", {"customerId": "buyer"})
+        await self.system.send("customer.optedOut", {"customerId": "opts-out"})
+        await eventually(lambda: len(self.sandbox.tasks("member")) > 1 and self.sandbox.tap("member"), timeout=60)
+        for name, status in endings.items():
+            await self.keep(f"flow-batch-{name}", f"default:members:{name}", status)
+
     async def calls(self):
         async def slowly(call):
             await asyncio.sleep(2)
@@ -181,6 +195,7 @@ async def record(stack, folder):
             cases = (
                 recorder.every_step,
                 recorder.wecom,
+                recorder.batch,
                 recorder.calls,
                 recorder.loop,
                 recorder.operators,
