@@ -235,6 +235,11 @@ def _empty_temporal(stack: Stack) -> Iterator[None]:
         shutil.rmtree(stack.temporal.directory)
 
 
+def _zone_at_noon() -> str:
+    """A zone in which it is about noon now, so that the nightly import never falls inside a timing."""
+    return f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
+
+
 @asynccontextmanager
 async def running_genjin(
     program: Program, stack: Stack, folder: Path, *, wecom_url: str | None = None
@@ -243,7 +248,9 @@ async def running_genjin(
     port = stack.ports.take()
     with _empty_temporal(stack):
         async with serving() as sink:
-            settings = {"workspaces": {"default": {"wecom": app_settings(wecom_url or sink.url)}}}
+            settings = {
+                "workspaces": {"default": {"wecom": app_settings(wecom_url or sink.url), "timezone": _zone_at_noon()}}
+            }
             system = _SystemOf(program, stack, folder, port, settings)
             async with system.services, system.http:
                 contender = Genjin(stack, sink, port, system)

@@ -15,7 +15,7 @@ HANGING = 100
 """As many jobs, and as many flows on the welcomes' own lane."""
 
 _SETTLING_S = 6
-_NEVER = "2999-01-01"
+_NEXT_MONTH = round(time.time()) + 30 * 86_400
 _SLEEPERS = ("sleeper", "other")
 """Two flows alike, so that a filter can choose some of the sleeping instances."""
 
@@ -26,7 +26,7 @@ async def _publish_sleepers(genjin: Genjin) -> None:
     await genjin.publish({flow: (f"{flow}.began", steps) for flow in _SLEEPERS})
 
 
-async def _put_to_sleep(genjin: Genjin, flows: dict[str, str], wake_at: object) -> None:
+async def _put_to_sleep(genjin: Genjin, flows: dict[str, str], wake_at: int) -> None:
     """`flows` gives each customer's flow. They come as live events, and so share a lane with new customers."""
     started = {"flow": {"$in": _SLEEPERS}, "open": True, "revision": {"$gt": 0}}
     before = await genjin.instances.count_documents(started)
@@ -42,7 +42,7 @@ async def wake(genjin: Genjin, scale: float) -> Sample:
     await genjin.publish({"welcome": ("friend.added", [WELCOME, call_step(sink.url, "second")])})
     # A few are started first, to learn how far off the time must be for all to be asleep by then.
     began, trial = time.time(), new_keys(scaled(WAKING // 10, scale))
-    await _put_to_sleep(genjin, dict.fromkeys(trial, "other"), _NEVER)
+    await _put_to_sleep(genjin, dict.fromkeys(trial, "other"), _NEXT_MONTH)
     wake_at = round(time.time() + (time.time() - began) * count / len(trial) + 3)
     keys = new_keys(count)
     flows = dict.fromkeys(keys, "other") | dict.fromkeys(keys[: scaled(CANCELLED, scale)], "sleeper")
@@ -65,7 +65,7 @@ async def cancel(genjin: Genjin, scale: float) -> Sample:
     running, count = {"flow": "sleeper", "status": "running"}, scaled(CANCELLED, scale)
     await _publish_sleepers(genjin)
     missing = count - await genjin.instances.count_documents(running)
-    await _put_to_sleep(genjin, dict.fromkeys(new_keys(missing), "sleeper"), _NEVER)
+    await _put_to_sleep(genjin, dict.fromkeys(new_keys(missing), "sleeper"), _NEXT_MONTH)
     await genjin.settle()
     done = await genjin.command("cancel", "--flow", "sleeper", "--yes")
     returned = time.perf_counter()
