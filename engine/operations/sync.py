@@ -100,7 +100,7 @@ async def sync_customers(
         contacts=sync.contacts,
         dropped=sync.dropped,
         checked=sync.checked,
-        events=list(sync.events.values()),
+        events=sorted(sync.events.values(), key=lambda event: (event.employee_id, event.customer_id or "")),
         problems=sync.problems,
     )
 

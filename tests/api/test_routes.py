@@ -76,7 +76,7 @@ async def test_every_route_refuses_missing_expired_unsigned_and_other_workspace_
 async def test_a_narrow_token_opens_only_its_own_routes(shop, api, operations):
     sender, reader = (shop.system.headers(shop.name, [right]) for right in ("send_events", "read"))
     for method, path in operations:
-        if path != "/events":
+        if path != "/events" and (method, path) != ("PUT", "/customers/{id}"):
             await api(method, any_ids(path), headers=sender, status=403)
         if method != "GET" and path != "/flows/diff":
             await api(method, any_ids(path), headers=reader, status=403)

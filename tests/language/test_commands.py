@@ -56,7 +56,13 @@ def test_check_prints_json(genjin, capsys):
     Path("a.yaml").write_text(steps("{id: a, delay: 1d, nxt: end}"))
     assert run(["check", "a.yaml", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["problems"] == [
-        {"file": "a.yaml", "line": 4, "message": "nxt is not a known key here", "fix": "did you mean next?"}
+        {
+            "file": "a.yaml",
+            "line": 4,
+            "message": "nxt is not a known key here",
+            "fix": "did you mean next?",
+            "place": ["steps", 0, "nxt"],
+        }
     ]
 
 
