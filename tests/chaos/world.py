@@ -10,13 +10,16 @@ import sys
 import uuid
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import httpx
 from pymongo.errors import PyMongoError
 
 from adapters.amqp.publisher import Publisher
+from adapters.background import until_it_works
 from adapters.clock import now_ms
+from adapters.mongo.connection import OUTAGE
 from adapters.mongo.tasks import Tasks
 from cli.sandbox.app import Sandbox
 from cli.stack.process import ChildProcess
@@ -111,7 +114,9 @@ class World:
     async def publish(self, name, *steps, on=None, reenter="never", **more):
         trigger = {"on": on or f"{name}.go", "instanceKey": ["employeeId", "customerId"], "reenter": reenter}
         flow = {"trigger": trigger, "void": [{"on": ["chaos.void", "friend.removed"]}], "steps": steps}
-        await self.system.publish({f"{name}.yaml": json.dumps(flow | more)})
+        # The scenarios share one MongoDB, and another's large file can stall it for longer than a write is given.
+        publish = partial(self.system.publish, {f"{name}.yaml": json.dumps(flow | more)})
+        await until_it_works("publish.failed", publish, on=OUTAGE)
 
     def instance(self, flow, customer):
         return f"default:{flow}:{EMPLOYEE}:{customer}"

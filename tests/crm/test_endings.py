@@ -39,7 +39,8 @@ class Job:
         if refusing:
             await (await channel.get_underlay_channel()).basic_publish(b"null", routing_key=self.name)
         data = {"url": self.url, "method": "POST", "resultHandler": {"event": "done", "queue": self.name}}
-        await self.system.enqueue({"type": "requestUrl", "id": self.name, "data": data, **envelope})
+        message = {"type": "requestUrl", "id": self.name, "data": data, **envelope}
+        await self.system.enqueue(self.system.schema.message(message))
 
     async def send_for_tomorrow(self, **envelope):
         await self.send(runAt=now_ms() + DAY, **envelope)
@@ -57,7 +58,8 @@ class Job:
 
     async def received(self):
         while message := await self._queue.get(no_ack=True, fail=False):
-            self._received += filter(None, [json.loads(message.body)])
+            if content := json.loads(message.body):
+                self._received.append(self.system.schema.report(content))
         return self._received
 
     async def results(self):
@@ -79,10 +81,12 @@ class Job:
 
 
 @pytest.fixture(scope="module")
-async def system(stack, tmp_path_factory, pytestconfig):
+async def system(schema, stack, tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("endings")
     (folder / TRAPS).mkdir()
-    async with running(stack, folder, workers=0, env={"PYTHONPATH": str(pytestconfig.rootpath)}) as system:
+    env = {"PYTHONPATH": str(pytestconfig.rootpath)}
+    async with running(stack, folder, workers=0, env=env, settings={"crm": schema.settings}) as system:
+        system.schema = schema
         command = [sys.executable, "-m", "tests.chaos.rigged", "worker"]
         system.workers.append(ChildProcess("worker", command, log_file=folder / "w.log", env=system.env, cwd=folder))
         await system.start(*system.workers)

@@ -21,11 +21,12 @@ TRIAL = tomllib.loads(re.search(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[1])
 ERROR = {"kind": "permanent", "code": "c", "message": "m"}
 
 
-def trial(**settings):
-    return bench_with(**{"queue": TRIAL["queue"]} | settings)
+@pytest.fixture
+def trial(schema):
+    return lambda **settings: bench_with(schema, **{"queue": TRIAL["queue"]} | settings)
 
 
-async def test_chains_and_results_go_to_the_trials_own_queues(amqp_url, crm_url):
+async def test_chains_and_results_go_to_the_trials_own_queues(trial, amqp_url, crm_url):
     real = f"automation-{uuid.uuid4().hex}"
     message = {
         "type": "requestUrl",
@@ -40,10 +41,11 @@ async def test_chains_and_results_go_to_the_trials_own_queues(amqp_url, crm_url)
         await publish_chained.ACTION.perform(publish_chained.ACTION.contract.read({}, {}), call)
         assert await production.get(fail=False) is None
         own = await channel.declare_queue(f"trial.{real}", passive=True)
-        assert [json.loads((await own.get(no_ack=True)).body)["type"] for _ in range(2)] == ["done", "createObject"]
+        type_key = bench.schema.key("envelope", "type")
+        assert [json.loads((await own.get(no_ack=True)).body)[type_key] for _ in range(2)] == ["done", "createObject"]
 
 
-async def test_a_host_on_another_machine_is_refused_even_if_it_is_allowed():
+async def test_a_host_on_another_machine_is_refused_even_if_it_is_allowed(trial):
     async def lookup(host):
         return ["10.0.0.5"]
 
@@ -54,7 +56,7 @@ async def test_a_host_on_another_machine_is_refused_even_if_it_is_allowed():
             await guard.permitted("crm.test")
 
 
-async def test_a_stand_in_on_this_machine_is_called_and_calls_to_wecom_are_guarded_too(hook):
+async def test_a_stand_in_on_this_machine_is_called_and_calls_to_wecom_are_guarded_too(trial, hook):
     async with trial(http=TRIAL["http"]) as bench:
         assert (await bench.run(request_url.ACTION, {"url": hook.url}))["status"] == 200
     async with trial(http={}) as bench:
@@ -63,7 +65,7 @@ async def test_a_stand_in_on_this_machine_is_called_and_calls_to_wecom_are_guard
             await bench.services.get(WeComClient).ask(request, peer="WeCom", repeatable=True)
 
 
-async def test_only_a_copy_of_the_database_is_used(crm_url):
+async def test_only_a_copy_of_the_database_is_used(trial, crm_url):
     async with trial(mongo_url=crm_url) as bench:
         assert (await bench.error(create_object.ACTION, {"model": "lead"})).code == "trial"
     async with trial(mongo_url=crm_url, crm=TRIAL["crm"]) as bench:
