@@ -13,27 +13,24 @@ ResultT = TypeVar("ResultT")
 
 _LARGEST_BATCH = 500
 _CROWDED = 24
-_LONGEST_TICK = 60
+_TICK = 30
 
 
 class Tick(Service):
     """When the process is crowded, round trips wait for a common tick, so that each carries more.
 
-    A round trip costs as much as twenty of the operations in it. The wait grows with the crowd, and so stays below
-    the queueing that there is then anyway. When the process is quiet, there is none.
+    The wait is small beside the queueing that there is then anyway. When the process is quiet, there is none.
+    A longer tick saves processor time, but leaves the processor idle between ticks.
     """
 
     def __init__(self, services: Services) -> None:
         self.crowd = 0
         """How many pieces of work are under way. Whoever begins one counts it here."""
-        self._next_at = 0
         self._round_trips: dict[object, int] = {}
 
     async def wait(self) -> None:
         if self.crowd >= _CROWDED:
-            if self._next_at <= (now := monotonic_ms()):
-                self._next_at = now + min(self.crowd * 3 // 2, _LONGEST_TICK)
-            await sleep(self._next_at - now)
+            await sleep(_TICK - monotonic_ms() % _TICK)
 
     @contextmanager
     def round_trip(self, batcher: object) -> Iterator[None]:

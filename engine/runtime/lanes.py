@@ -14,7 +14,8 @@ from adapters.lanes import LANES, Lane
 from adapters.services import Service, Services
 from genjin.durations import SECOND
 
-_PLACES: dict[Lane, int] = {"live": 64, "bulk": 32, "jobs": 32}
+# More places make fuller round trips to MongoDB, but all that is under way slows a welcome.
+_PLACES: dict[Lane, int] = {"live": 96, "bulk": 48, "jobs": 64}
 _FEWEST_PLACES = 4
 # With more welcomes a second than a worker can run workflows, the workflows wait: a welcome code lives 20 seconds.
 _WELCOMES_IN_A_FLOOD = 40
