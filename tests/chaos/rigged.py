@@ -5,12 +5,13 @@ sends itself the signal. With no such file, and no `CHAOS_*` variable, the proce
 """
 
 import os
-import resource
 import signal
 import sys
 import threading
 import time
 from pathlib import Path
+
+import psutil
 
 TRAPS = Path("traps")
 NO_ROUTING = "no-routing"
@@ -58,9 +59,9 @@ def rig_worker():
 
 
 def enforce_memory_cap():
-    unit = 1 if sys.platform == "darwin" else 1024
-    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit < MEMORY_CAP_MIB << 20:
-        time.sleep(0.5)
+    # The system's record of a process's peak would include the size of the process that started it.
+    while psutil.Process().memory_info().rss < MEMORY_CAP_MIB << 20:
+        time.sleep(0.1)
     print(OVER_THE_CAP, file=sys.stderr, flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -155,9 +155,12 @@ async def test_erasing_one_who_was_left_in_a_task_replaces_the_task(system, sand
     await publish(system, "default", "a", trigger=on("a"), void=void, batch=True, steps=[send("offer")])
     await start(system, sandbox, "a", "wmLeftIn", "a2")
     await eventually(lambda: waiting(sandbox, "a2") == [["a2", "wmLeftIn"]])
+    # WeCom has the task a moment before genjin has recorded it.
+    tasks = system.services.get(Tasks).collection
+    await eventually(lambda: tasks.count_documents({"origin.flow": "a", "state": "open"}))
     await sandbox.remove_customer("li", "wmLeftIn")
     await system.ended("default:a:wmLeftIn")
-    assert await system.services.get(Tasks).collection.count_documents({"absent": "wmLeftIn"}) == 1
+    assert await tasks.count_documents({"absent": "wmLeftIn"}) == 1
     await erase_customer(system.services, "default", "wmLeftIn", by="t")
     await eventually(lambda: waiting(sandbox, "a2") == [["a2"]], timeout=40)
     assert await collections_with(system, "wmLeftIn") == set()
