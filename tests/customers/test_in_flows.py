@@ -155,9 +155,9 @@ async def test_erasing_one_who_was_left_in_a_task_replaces_the_task(system, sand
     await publish(system, "default", "a", trigger=on("a"), void=void, batch=True, steps=[send("offer")])
     await start(system, sandbox, "a", "wmLeftIn", "a2")
     await eventually(lambda: waiting(sandbox, "a2") == [["a2", "wmLeftIn"]])
-    # WeCom has the task a moment before genjin has recorded it.
+    # A task that WeCom does not let genjin read yet would be replaced at once.
     tasks = system.services.get(Tasks).collection
-    await eventually(lambda: tasks.count_documents({"origin.flow": "a", "state": "open"}))
+    await eventually(lambda: tasks.count_documents({"origin.flow": "a", "readAt": {"$gt": 0}}))
     await sandbox.remove_customer("li", "wmLeftIn")
     await system.ended("default:a:wmLeftIn")
     assert await tasks.count_documents({"absent": "wmLeftIn"}) == 1
