@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -33,8 +34,12 @@ upgrade: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
 
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("genjin needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+# Another version of Python needs a new environment.
+$(BIN)/python$(PYTHON_VERSION):
+	@$(PYTHON) --version 2> /dev/null | grep -qF 'Python $(PYTHON_VERSION).' || { \
+		echo "genjin needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python$(PYTHON_VERSION)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Generic
+
+from pydantic import BaseModel
 
 from adapters.mongo.ledger import Claim
 from adapters.services import Services
 from adapters.settings import WorkspaceSettings
-from genjin.actions.contract import ArgumentsT, Contract
+from genjin.actions.contract import Contract
 from genjin.durations import HOUR
 from genjin.events import Event
 from genjin.jsondata import JsonObject
@@ -40,7 +41,7 @@ class Call:
     claim: Claim | None = None
     """During an attempt."""
 
-    def ungated(self) -> "Call":
+    def ungated(self) -> Call:
         """For requests that only read."""
         return replace(self, before_send=_go_ahead)
 
@@ -49,7 +50,7 @@ class Call:
         return self.services.settings.workspace(self.workspace)
 
 
-class Action(ABC, Generic[ArgumentsT]):
+class Action[ArgumentsT: BaseModel](ABC):
     """Any method reports a failure by raising an `ActionError`."""
 
     contract: Contract[ArgumentsT]

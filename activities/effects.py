@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from opentelemetry.trace import SpanKind
@@ -37,7 +37,6 @@ from genjin.times import format_time
 
 log = structlog.get_logger()
 
-ResultT = TypeVar("ResultT")
 
 _ATTEMPTS = Counter("genjin_attempts", "Attempts at actions by this worker", ["action", "outcome"])
 
@@ -52,7 +51,7 @@ _NEVER_LEARNT = Failed(
 )
 
 
-async def through_outages(operation: Callable[[], Awaitable[ResultT]]) -> ResultT:
+async def through_outages[ResultT](operation: Callable[[], Awaitable[ResultT]]) -> ResultT:
     """Giving up between the claim and the record would leave the outcome unknown."""
     return await until_it_works("store.unreachable", operation, on=OUTAGE)
 
@@ -256,7 +255,7 @@ async def _recover(action: Action[Any], arguments: Any, call: Call, claimed_at: 
     """The search only reads, so the gate has no say in it."""
     try:
         return await action.recover(arguments, call.ungated(), claimed_at)
-    except (ActionError, PyMongoError):
+    except ActionError, PyMongoError:
         return None
 
 

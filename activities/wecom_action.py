@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from pydantic import BaseModel
 from pymongo.errors import PyMongoError
 
 from activities.action import Action, Call
@@ -10,7 +11,6 @@ from adapters.wecom.api import Api
 from adapters.wecom.errcodes import NeedsAdmin
 from adapters.wecom.half_added import NOT_A_CONTACT, next_check
 from adapters.wecom.quota import OverQuota
-from genjin.actions.contract import ArgumentsT
 from genjin.durations import SECOND
 from genjin.errors import ActionError, PermanentError
 from genjin.jsondata import JsonObject
@@ -23,7 +23,7 @@ def api_of(call: Call) -> Api:
     return Api(call.services, call.workspace, before_send=call.before_send)
 
 
-class WeComAction(Action[ArgumentsT]):
+class WeComAction[ArgumentsT: BaseModel](Action[ArgumentsT]):
     async def get_ready(self, arguments: ArgumentsT, call: Call) -> None:
         await api_of(call).token()
 

@@ -58,7 +58,10 @@ class _Claims(BaseModel):
 
 class ApiTokens(Service):
     def __init__(self, services: Services) -> None:
-        self._keys = [derive_key(secret, "api tokens") for secret in secret_keys(services.settings)]
+        self._keys = [
+            jwt.Key.from_secret(derive_key(secret, "api tokens"), _ALGORITHM)
+            for secret in secret_keys(services.settings)
+        ]
 
     def mint(self, *, workspace: str | None, subject: str, rights: Iterable[Right], lifetime_ms: int) -> str:
         """Make a token. With None as its workspace, it is good for every workspace."""
@@ -73,7 +76,7 @@ class ApiTokens(Service):
             # Two tokens that are otherwise alike must have different ids.
             "jti": secrets.token_hex(8),
         }
-        return jwt.encode(claims, self._keys[0], _ALGORITHM)
+        return jwt.encode(claims, self._keys[0])
 
     @staticmethod
     def id_of(token: str) -> str:
@@ -85,13 +88,13 @@ class ApiTokens(Service):
         """This needs no server, so it does not know whether the token was revoked. `RevokedTokens` does."""
         for key in self._keys:
             try:
-                signed = jwt.decode(token, key, [_ALGORITHM], audience=_AUDIENCE, options={"require": ["exp"]})
+                signed = jwt.decode(token, key, audience=_AUDIENCE, options={"require": ["exp"]})
                 claims = _Claims.model_validate(signed)
             except jwt.InvalidSignatureError:
                 continue
             except jwt.ExpiredSignatureError:
                 raise BadToken("the token has expired: make another with `genjin token`") from None
-            except (jwt.InvalidTokenError, ValidationError):
+            except jwt.InvalidTokenError, ValidationError:
                 raise BadToken("the token is not one that `genjin token` makes") from None
             return Caller(claims.sub, claims.workspace, claims.rights, self.id_of(token))
         raise BadToken("the token was not signed with this deployment's secret_key")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import stamina
 import structlog
@@ -14,8 +14,6 @@ from genjin.errors import GenjinError
 
 log = structlog.get_logger()
 
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
 _CANCEL_AGAIN = 3 * SECOND
 
@@ -27,7 +25,7 @@ class Tasks:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
+    def spawn[ResultT](self, work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -38,7 +36,7 @@ class Tasks:
         if self._tasks and grace:
             await asyncio.wait(self._tasks, timeout=grace / SECOND)
         ending = asyncio.gather(*(left := list(self._tasks)), return_exceptions=True)
-        # A cancellation can be lost, as in `asyncio.wait_for` of Python 3.11, which MongoDB's driver uses.
+        # A library can swallow a cancellation that arrives together with its own timeout.
         while not ending.done():
             for task in left:
                 task.cancel()
@@ -53,7 +51,7 @@ def report(name: str, error: BaseException, **details: object) -> None:
         log.error(name, exc_info=error, **details)
 
 
-async def until_it_works(
+async def until_it_works[ResultT](
     name: str,
     step: Callable[[], Awaitable[ResultT]],
     *,
@@ -81,7 +79,7 @@ async def forever(name: str, step: Callable[[], Awaitable[object]], *, pause: in
         await sleep(pause)
 
 
-async def for_each(items: Iterable[ItemT], work: Callable[[ItemT], Awaitable[object]], *, at_once: int) -> None:
+async def for_each[ItemT](items: Iterable[ItemT], work: Callable[[ItemT], Awaitable[object]], *, at_once: int) -> None:
     pending = iter(items)
 
     async def work_through() -> None:

@@ -3,13 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Generic, TypeVar
 
 from adapters.clock import monotonic_ms, sleep
 from adapters.services import Service, Services
-
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
 _LARGEST_BATCH = 500
 _CROWDED = 24
@@ -45,7 +41,7 @@ class Tick(Service):
         return monotonic_ms() - min(self._round_trips.values(), default=monotonic_ms())
 
 
-class Batcher(Generic[ItemT, ResultT]):
+class Batcher[ItemT, ResultT]:
     """Each call is served by a round trip that began after the call was made."""
 
     def __init__(

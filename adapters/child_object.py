@@ -6,16 +6,12 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from genjin.errors import Unavailable
 
-ObjectT = TypeVar("ObjectT")
-ResultT = TypeVar("ResultT")
-Arguments = ParamSpec("Arguments")
 
-
-class ChildObject(Generic[ObjectT]):
+class ChildObject[ObjectT]:
     """The child calls `make`. It ends with `close`, or when this process ends."""
 
     def __init__(self, make: Callable[[], ObjectT]) -> None:
@@ -27,7 +23,7 @@ class ChildObject(Generic[ObjectT]):
         other_end.close()
         self._unsent: list[object] = [make]
 
-    async def call(
+    async def call[**Arguments, ResultT](
         self,
         method: Callable[Concatenate[ObjectT, Arguments], ResultT],
         *arguments: Arguments.args,
@@ -49,7 +45,7 @@ class ChildObject(Generic[ObjectT]):
             while self._unsent:
                 self._connection.send(self._unsent.pop(0))
             return self._connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise Unavailable("a child process stopped before its work was done, perhaps for lack of memory") from None
 
 

@@ -4,11 +4,9 @@ import itertools
 import pickle
 import sqlite3
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from genjin.lists.firsts import Firsts
-
-ItemT = TypeVar("ItemT")
 
 
 class Scratch:
@@ -25,7 +23,7 @@ class Scratch:
         self._database.close()
 
 
-class _FirstsOnDisk(Firsts[ItemT], Sequence[ItemT]):
+class _FirstsOnDisk[ItemT](Firsts[ItemT], Sequence[ItemT]):
     def __init__(self, database: sqlite3.Connection, table: str) -> None:
         self._execute, self._table, self._length = database.execute, table, 0
         self._execute(f"CREATE TABLE {table} (number INTEGER PRIMARY KEY, key TEXT UNIQUE, item BLOB)")

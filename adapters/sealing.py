@@ -51,7 +51,7 @@ class Sealer(Service):
         header, rest = sealed[: len(self._header)], sealed[len(self._header) :]
         try:
             return self._ciphers[header].decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], header)
-        except (KeyError, InvalidTag):
+        except KeyError, InvalidTag:
             raise SealError(
                 "a stored value was sealed with another secret_key: list that key in previous_secret_keys"
             ) from None

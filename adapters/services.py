@@ -1,20 +1,17 @@
 """One of each client per process: made when first asked for, and closed together."""
 
 from types import TracebackType
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 from adapters.settings import Settings
 
 
 class Service:
-    def __init__(self, services: "Services") -> None:
+    def __init__(self, services: Services) -> None:
         pass
 
     async def close(self) -> None:
         pass
-
-
-ServiceT = TypeVar("ServiceT", bound=Service)
 
 
 class Services:
@@ -23,7 +20,7 @@ class Services:
         """Replaced when a running process reloads its workspaces."""
         self._made: dict[type[Service], Service] = {}
 
-    def get(self, kind: type[ServiceT]) -> ServiceT:
+    def get[ServiceT: Service](self, kind: type[ServiceT]) -> ServiceT:
         if kind not in self._made:
             self._made[kind] = kind(self)
         return cast(ServiceT, self._made[kind])

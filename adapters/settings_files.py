@@ -18,7 +18,7 @@ class Stamp(NamedTuple):
 def stamp_of(path: Path) -> Stamp | None:
     try:
         found = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return Stamp((found.st_dev, found.st_ino), found.st_size, (found.st_mtime_ns, found.st_ctime_ns))
 

@@ -94,7 +94,7 @@ class TokenCache(Service):
             raise PermanentError(refusal["code"], refusal["message"])
         try:
             return _Token(self._sealer.open(stored["sealed"]).decode(), stored["useUntil"])
-        except (KeyError, SealError):
+        except KeyError, SealError:
             return None
 
     async def _refresh(self, key: str, last_holder: str | None, fetch: Fetch) -> _Token | None:

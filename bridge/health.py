@@ -27,7 +27,7 @@ async def _problem_with(probe: Awaitable[object]) -> str | None:
             await probe
     except GenjinError as error:
         return str(error)
-    except (PyMongoError, TimeoutError):
+    except PyMongoError, TimeoutError:
         return "MongoDB or Temporal does not answer, or refuses to write"
     return None
 

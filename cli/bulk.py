@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
@@ -16,14 +16,12 @@ from cli.project import operator, run_with_services
 from engine.operations.bulk import Changed, total, up_to_now
 from genjin.errors import InvalidInput
 
-FilterT = TypeVar("FilterT", InstanceFilter, LetterFilter)
-
 OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", callback=not_blank)]
 All = Annotated[bool, typer.Option("--all", help="With no filter: every one in the workspace.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
 
 
-def change(
+def change[FilterT: (InstanceFilter, LetterFilter)](
     operation: Callable[..., Awaitable[Changed]],
     one: str | None,
     filters: Filters[FilterT],

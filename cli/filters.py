@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import Annotated, Any, Generic, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -15,8 +15,6 @@ from adapters.settings import Settings
 from genjin.durations import parse_duration
 from genjin.errors import InvalidInput
 from genjin.times import parse_time
-
-FilterT = TypeVar("FilterT", bound=Filter)
 
 LARGEST_NUMBER = 2**31 - 1
 
@@ -33,7 +31,7 @@ def text_option(explanation: str, *names: str, metavar: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Filters(Generic[FilterT]):
+class Filters[FilterT: Filter]:
     """The filter options of a command line, as they were typed."""
 
     kind: type[FilterT]

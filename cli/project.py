@@ -4,13 +4,10 @@ import asyncio
 import getpass
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
 
 from adapters.services import Services
 from adapters.settings import Settings, load_settings
 from cli.dev.folder import DevFolder
-
-ResultT = TypeVar("ResultT")
 
 
 def project_settings(folder: Path | None = None) -> Settings:
@@ -19,7 +16,7 @@ def project_settings(folder: Path | None = None) -> Settings:
     return load_settings(folder, DevFolder(folder).supplied_settings())
 
 
-def run_with_services(
+def run_with_services[ResultT](
     job: Callable[[Services], Awaitable[ResultT]], settings: Settings | None = None, *, connect: bool = True
 ) -> ResultT:
     """Run `job` with the project's clients, and close them. `connect` first sets the clock by MongoDB's."""
@@ -39,5 +36,5 @@ def operator() -> str:
     """The name of the person who runs the command, for the audit."""
     try:
         return f"cli:{getpass.getuser()}"
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return "cli"  # a container's user often has no name

@@ -6,7 +6,7 @@ While a count is under way, the page shows the previous figures or says that it 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from cachetools import TTLCache
 
@@ -16,15 +16,13 @@ from adapters.services import Service, Services
 from console.access import Visit
 from genjin.durations import HOUR, SECOND
 
-ValueT = TypeVar("ValueT")
-
 _PATIENCE = 300
 # Open pages keep asking, and MongoDB has customers to serve. So a count rests ten times as long as it took.
 _REST = 10
 
 
 @dataclass(frozen=True)
-class Counted(Generic[ValueT]):
+class Counted[ValueT]:
     value: ValueT | None
     """None until the first count has ended."""
     at: int
@@ -44,7 +42,7 @@ class Counts(Service):
         self._tallies: TTLCache[Hashable, _Tally] = TTLCache(maxsize=2000, ttl=HOUR / SECOND)
         self._tasks = Tasks()
 
-    async def get(self, key: Hashable, count: Callable[[], Awaitable[ValueT]]) -> Counted[ValueT]:
+    async def get[ValueT](self, key: Hashable, count: Callable[[], Awaitable[ValueT]]) -> Counted[ValueT]:
         self._tallies[key] = tally = self._tallies.get(key) or _Tally()
         if tally.task is None and monotonic_ms() >= tally.rests_until:
             tally.task = self._tasks.spawn(_count(tally, count))
@@ -72,6 +70,6 @@ async def _count(tally: _Tally, count: Callable[[], Awaitable[object]]) -> Excep
     return None
 
 
-async def counted(visit: Visit, *key: Hashable, count: Callable[[], Awaitable[ValueT]]) -> Counted[ValueT]:
+async def counted[ValueT](visit: Visit, *key: Hashable, count: Callable[[], Awaitable[ValueT]]) -> Counted[ValueT]:
     """`key` must hold everything on which the figures depend, other than the workspace and the time."""
     return await visit.services.get(Counts).get((visit.workspace, *key), count)

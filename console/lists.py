@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from starlette.responses import Response, StreamingResponse
 
@@ -14,9 +14,6 @@ from engine.results import Page
 from genjin.errors import InvalidInput
 from genjin.lists.writer import BYTE_ORDER_MARK, csv_lines
 from genjin.times import from_ms, parse_time, to_ms
-
-FilterT = TypeVar("FilterT", bound=Filter)
-ItemT = TypeVar("ItemT")
 
 PAGE_SIZE = 50
 EXPORT_PAGE_SIZE = 1000
@@ -33,7 +30,7 @@ def start_of(visit: Visit, period: str) -> int | None:
     return to_ms(midnight - timedelta(days=_DAYS[period] - 1))
 
 
-def read_filter(visit: Visit, kind: type[FilterT]) -> FilterT:
+def read_filter[FilterT: Filter](visit: Visit, kind: type[FilterT]) -> FilterT:
     """From the address. A form sends its empty fields too, and they mean no criterion."""
     written: dict[str, Any] = {name: value for name, value in visit.request.query_params.items() if value.strip()}
     for name in written.keys() & {"jobs", "unknown", "stuck"}:
@@ -50,7 +47,7 @@ def after(visit: Visit) -> str | None:
     return visit.request.query_params.get("after") or None
 
 
-async def every_page(read: Callable[..., Awaitable[Page[ItemT]]]) -> AsyncIterator[list[ItemT]]:
+async def every_page[ItemT](read: Callable[..., Awaitable[Page[ItemT]]]) -> AsyncIterator[list[ItemT]]:
     page = await read(limit=EXPORT_PAGE_SIZE)
     yield page.items
     while page.next:
@@ -58,7 +55,7 @@ async def every_page(read: Callable[..., Awaitable[Page[ItemT]]]) -> AsyncIterat
         yield page.items
 
 
-async def csv_file(
+async def csv_file[ItemT](
     name: str, pages: AsyncIterator[Sequence[ItemT]], columns: Mapping[str, Callable[[ItemT], object]]
 ) -> Response:
     """`columns` has each heading, and what gives its cell."""

@@ -22,7 +22,7 @@ class Names:
     @classmethod
     async def of(
         cls, visit: Visit, *, customers: Iterable[str | None] = (), employees: Iterable[str | None] = ()
-    ) -> "Names":
+    ) -> Names:
         names = cls(visit, await visit.services.get(Catalog).of(visit.workspace))
         await names.look_up(customers=customers, employees=employees)
         return names

@@ -4,7 +4,7 @@ A result carries codes and values. A field that is a sentence comes from `engine
 other fields of the same result, so that a page can say the same thing in another language.
 """
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,8 +12,6 @@ from pydantic.alias_generators import to_camel
 
 from genjin.jsondata import JsonObject
 from genjin.times import format_time
-
-ItemT = TypeVar("ItemT")
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 """RFC 3339, in the zone of the workspace or the instance."""
@@ -33,7 +31,7 @@ class Result(BaseModel):
         return self.model_dump(mode="json")
 
 
-class Page(Result, Generic[ItemT]):
+class Page[ItemT](Result):
     items: list[ItemT]
     next: str | None = Field(description="Pass it as `after` for the next page. It is null on the last page.")
 

@@ -65,7 +65,7 @@ def stuck(detail: str) -> str:
     return f"stuck: {detail}"
 
 
-def received(line: "Received") -> str:
+def received(line: Received) -> str:
     source = _SOURCES.get(line.source, line.source)
     arrival = f"put on the list for {line.enrolled_in}" if line.enrolled_in else f"{line.type} came from {source}"
     parts = [arrival + _values({name: value for name, value in line.data.items() if name != "customerId"})]
@@ -81,7 +81,7 @@ def received(line: "Received") -> str:
     return "; ".join(parts)
 
 
-def not_started(line: "NotStarted") -> str:
+def not_started(line: NotStarted) -> str:
     return f"did not start: {line.detail}{_values(line.values)}"
 
 

@@ -45,7 +45,7 @@ class Subscription:
     """The events that led to an emitted trigger. They are as old as it is, and must not be applied again."""
 
     @classmethod
-    def of(cls, workspace: str, definition: Definition, trigger: Event, ref: str) -> "Subscription | None":
+    def of(cls, workspace: str, definition: Definition, trigger: Event, ref: str) -> Subscription | None:
         if not definition.flow.trigger or not (definition.listened or definition.asks_approval):
             return None
         answers_to = ref if definition.asks_approval else None
@@ -59,7 +59,7 @@ class Subscription:
         key: list[str],
         listened: list[tuple[str, tuple[str, ...]]],
         answers_to: str | None = None,
-    ) -> "Subscription":
+    ) -> Subscription:
         names = [CUSTOMER, *key, *(name for _, match in listened for name in match)]
         return cls(
             workspace=workspace,

@@ -130,7 +130,9 @@ def _existing(value: object, found: re.Match[str]) -> datetime:
     try:
         return datetime(**{name: _number(part) for name, part in found.groupdict().items()}, tzinfo=None)  # noqa: DTZ001
     except ValueError as error:
-        raise _unreadable(value, f"does not exist: its {error}") from None
+        # Python names the part first. The rest of its wording changes from one release to the next.
+        part = str(error).split()[0]
+        raise _unreadable(value, f"does not exist: its {part} is out of range") from None
 
 
 def _normalized(text: str) -> str:
@@ -148,7 +150,7 @@ def _number(part: str | None) -> int:
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise InvalidInput(f"{name!r} is not a time zone: write a name such as Asia/Shanghai") from None
     return name
 

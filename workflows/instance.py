@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
@@ -15,8 +15,6 @@ from genjin.machine.driver import ContinueAsNew, Driver, EndTask, Finish, ReadIn
 from genjin.machine.interpreter import Machine
 from genjin.machine.payloads import EffectRequest, Launch, News, Reply
 from workflows import display
-
-ResultT = TypeVar("ResultT")
 
 # Temporal retries only crashes and outages of MongoDB. An action's own failure is a value.
 _UNTIL_IT_WORKS = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
@@ -151,7 +149,7 @@ class _Instance:
         display.update_details(machine, self._ignored_signals)
 
 
-async def _locally(activity: str, request: object, result: type[ResultT], label: str) -> ResultT:
+async def _locally[ResultT](activity: str, request: object, result: type[ResultT], label: str) -> ResultT:
     answer: ResultT = await workflow.execute_local_activity(
         activity,
         request,

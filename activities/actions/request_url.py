@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from activities.action import Action, Call
 from adapters.crm import documents
@@ -25,13 +25,11 @@ from genjin.jsondata import JsonObject, parse_json, require_plain
 from genjin.machine.outcomes import Accepted, NotYet
 from genjin.steps.action import ActionStep
 
-RequestT = TypeVar("RequestT", bound=RequestUrl)
-
 _METHODS_THAT_ONLY_READ = ("GET", "HEAD", "OPTIONS")
 _MAY_BE_SECRET = re.compile(r"cookie|auth|token|secret|key|session|signature|password|jwt|csrf|location|link|refresh")
 
 
-class HttpAction(Action[RequestT]):
+class HttpAction[RequestT: RequestUrl](Action[RequestT]):
     def repeatable(self, arguments: RequestT, call: Call) -> bool:
         return True
 

@@ -56,7 +56,7 @@ async def make(
     checkpoint("task.answered", "anyone")
     try:
         await through_outages(lambda: leased.change(state="made", msgid=msgid, refused=refused))
-    except (LeaseLost, DuplicateKeyError):
+    except LeaseLost, DuplicateKeyError:
         if not await through_outages(lambda: tasks.report_late_answer(task, msgid, refused)):
             # Its members have moved on, so nothing would withdraw this task for them.
             with suppress(ActionError):

@@ -46,7 +46,7 @@ async def step(services: Services, leased: Leased) -> None:
             await leased.change(state="made", msgid=found[0], refused=found[1])
             await making.accept(services, leased, members, entries)
             return
-    except (ActionError, DuplicateKeyError):
+    except ActionError, DuplicateKeyError:
         found = _NotFound.PERHAPS
     longest = parse_duration(api.app.search_for) * (1 if found is _NotFound.SURELY else _PATIENCE)
     if age < longest:

@@ -19,7 +19,7 @@ def charset_of(content_type: str) -> str:
     header["content-type"] = content_type
     try:
         return header.get_content_charset("")
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return ""
 
 
@@ -43,7 +43,7 @@ def decode(content: bytes, label: str, *, default: str = "utf-8") -> str:
 def encode(text: str, label: str) -> bytes:
     try:
         content: bytes = webencodings.encode(text, label or "utf-8")
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         message = f"body: it cannot be written in {label[:40]}, the charset that the Content-Type header names"
         raise PermanentError("bad_argument", message) from None
     return content

@@ -1,18 +1,13 @@
 """Decompresses a reply in small pieces, because a few kilobytes can expand to gigabytes."""
 
-import sys
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from typing import Protocol
 
 import brotli  # type: ignore[import-untyped]
 
 from genjin.limits import KIB
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 DAMAGED = (zlib.error, brotli.error, zstd.ZstdError)
 

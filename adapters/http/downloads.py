@@ -48,7 +48,7 @@ def _offered_names(disposition: str) -> Iterator[str]:
     header["content-disposition"] = disposition
     try:
         given = [value for name, value in header.get_params([], "content-disposition") if name == "filename"]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return
     # The parser lists `filename*`, which is preferred, last. It gives that as its charset, language and bytes.
     for value in reversed(given):

@@ -89,7 +89,7 @@ class AccessToken:
         if account.subject:
             claims["sub"] = account.subject
         headers = {"kid": account.private_key_id} if account.private_key_id else None
-        return jwt.encode(claims, _private_key(account), "RS256", headers)
+        return jwt.encode(claims, jwt.Key.load(_private_key(account), "RS256"), headers=headers)
 
 
 def _private_key(account: ServiceAccount) -> RSAPrivateKey:
@@ -97,7 +97,7 @@ def _private_key(account: ServiceAccount) -> RSAPrivateKey:
     pem = account.private_key.get_secret_value().replace("\\n", "\n")
     try:
         key = load_pem_private_key(pem.encode(), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         key = None
     if not isinstance(key, RSAPrivateKey) or key.key_size < _SHORTEST_KEY_BITS:
         raise PermanentError("bad_credentials", "private_key is not an unencrypted PEM RSA key of 2048 bits or more")

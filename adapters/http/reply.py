@@ -98,7 +98,7 @@ class Reply:
     async def content(self, limit: int) -> bytes:
         return b"".join([chunk async for chunk in self.chunks(limit)])
 
-    async def chunks(self, limit: int) -> AsyncGenerator[bytes, None]:
+    async def chunks(self, limit: int) -> AsyncGenerator[bytes]:
         """The body, decompressed. It raises as soon as that is over the limit."""
         source, size, self._opening = self._received(), 0, b""
         for label in reversed(self._compressions()):
@@ -165,6 +165,6 @@ def retry_after(header: str) -> int | None:
         try:
             moment = parsedate_to_datetime(header)
             wait = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * SECOND - now_ms()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
     return math.ceil(min(wait, LONGEST_RETRY_AFTER)) if wait > 0 else None

@@ -58,7 +58,7 @@ class Request:
         lines = {name.lower(): f"{name}: {value}\r\n" for name, value in pairs}
         return f"{self.method} {url.raw_path_qs} HTTP/1.1\r\n{''.join(lines.values())}\r\n".encode("latin-1")
 
-    def redirected(self, status: int, location: str, timeout_ms: int) -> "Request":
+    def redirected(self, status: int, location: str, timeout_ms: int) -> Request:
         url = read_url(location, "the redirect's target", base=self.url)
         headers = self.headers if origin_of(url) == origin_of(self.url) else {}
         # The call has begun, so it is too late for `before_send` to stop it.

@@ -4,7 +4,6 @@ A call whose secret is refused has done nothing. So it waits, without using up a
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from cachetools import LRUCache, TTLCache
 
@@ -14,8 +13,6 @@ from adapters.http.settings import LONGEST_GRACE, Connection
 from adapters.services import Service, Services
 from genjin.durations import SECOND, parse_duration
 from genjin.machine.outcomes import NotYet
-
-ResultT = TypeVar("ResultT")
 
 _SHORTEST_WAIT, _LONGEST_WAIT = SECOND, 30 * SECOND
 _MOST_REMEMBERED = 100_000
@@ -28,7 +25,7 @@ class Rotations(Service):
         self._first_refused = TTLCache[tuple[str, str], int](_MOST_REMEMBERED, 2 * LONGEST_GRACE, monotonic_ms)
         self._last_accepted = LRUCache[str, int](_MOST_REMEMBERED)
 
-    async def patiently(
+    async def patiently[ResultT](
         self, key: str, connection: Connection | None, send: Callable[[], Awaitable[ResultT]]
     ) -> ResultT | NotYet:
         """`connection` is the one whose secret the call carries, if any, and `key` is the same on every attempt."""

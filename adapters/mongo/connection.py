@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any
 
 import pymongo
 from pymongo import AsyncMongoClient, ReadPreference, WriteConcern
@@ -17,8 +17,8 @@ from genjin.durations import MINUTE, SECOND
 from genjin.errors import InvalidInput, Unavailable
 from genjin.times import to_ms
 
-Document: TypeAlias = dict[str, Any]
-Collection: TypeAlias = AsyncCollection[Document]
+type Document = dict[str, Any]
+type Collection = AsyncCollection[Document]
 
 STORED_FORMAT = 2
 """Every document that genjin owns carries this as `format`. See `engine.runtime.migration` for what changed."""
@@ -70,7 +70,7 @@ class Mongo(Service):
                 tz_aware=True,
                 appname="genjin",
             )
-        except (ConfigurationError, ValueError):
+        except ConfigurationError, ValueError:
             raise InvalidInput("mongo_url is not a MongoDB address such as mongodb://host:27017/genjin") from None
         self._unjournaled = _Durable(self._client, journaled=False)
         # The gate must see the latest write, so nothing is read from a secondary.

@@ -59,7 +59,7 @@ class StoredEvent:
     redriven: bool
 
     @classmethod
-    def of(cls, document: Document) -> "StoredEvent":
+    def of(cls, document: Document) -> StoredEvent:
         return cls(
             key=document["_id"],
             workspace=document["workspace"],

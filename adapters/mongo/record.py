@@ -137,7 +137,7 @@ class Record(RecordStatus):
         zone: str,
         now: int,
         **more: object,
-    ) -> "Record":
+    ) -> Record:
         subscription = Subscription.of(workspace, definition, trigger, ref)
         fields = {
             "ref": ref,
@@ -167,7 +167,7 @@ class Record(RecordStatus):
         }
         return cls.model_validate(fields | more)
 
-    def following(self, latest: "Record") -> "Record":
+    def following(self, latest: Record) -> Record:
         """This new record as the entry after `latest`. An instance keeps the id that its first entry had."""
         number = latest.caseless_entry + 1 if latest.caseless_entry else self.caseless_entry
         return self.model_copy(update={"id": latest.id, "entry": latest.entry + 1, "caseless_entry": number})

@@ -104,7 +104,7 @@ class LeaseLost(Conflict):
 class Leased:
     """A task that this worker may change. Each change fails if another worker has taken over."""
 
-    store: "Tasks"
+    store: Tasks
     task: Task
     lease: str
     until: int

@@ -1,15 +1,12 @@
 """Customers' records, and their transfer between employees."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from adapters.wecom.api import Api
 from adapters.wecom.errcodes import UNKNOWN_EMPLOYEE, error_of
 from genjin.durations import HOUR, SECOND
 from genjin.errors import PermanentError, UnknownOutcome
 from genjin.jsondata import JsonObject
-
-ResultT = TypeVar("ResultT")
 
 NO_RELATION = 84061
 WECHAT_USER, WECOM_USER = 1, 2
@@ -114,7 +111,7 @@ async def transfer_status(api: Api, employee: str, to: str, customer: str, since
     return next((status for status in (TRANSFER_WAITING, TRANSFER_DONE, *statuses) if status in statuses), None)
 
 
-async def _for_serving_or_departed(call: Callable[[str, bool], Awaitable[ResultT]]) -> ResultT:
+async def _for_serving_or_departed[ResultT](call: Callable[[str, bool], Awaitable[ResultT]]) -> ResultT:
     """WeCom has separate calls for the customers of an employee who has left. The usual ones do not know them."""
     try:
         return await call("externalcontact", False)

@@ -124,7 +124,7 @@ def _path(api: Api, media: Media) -> Path:
         path = (folder / (media.path or "")).resolve()
         if path.is_relative_to(folder) and path.is_file():
             return path
-    except (OSError, ValueError):
+    except OSError, ValueError:
         pass
     raise PermanentError("no_such_file", f"the workspace's media folder on this worker has no file {media.path!r}")
 

@@ -1,7 +1,7 @@
 """What several routes take: pages, filters and changes to many. What they answer with is defined in `engine/`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.alias_generators import to_camel
@@ -10,9 +10,6 @@ from adapters.mongo.filters import Criterion, Filter
 from adapters.services import Services
 from genjin.errors import InvalidInput
 from genjin.times import parse_time
-
-FilterT = TypeVar("FilterT", bound=Filter)
-GivenT = TypeVar("GivenT", bound="Given")
 
 WHICH_WORKSPACE = "A token for all workspaces chooses one with this. With any other token, it must be the token's own."
 
@@ -24,7 +21,7 @@ class Given(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
 
-    def read_filter(self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
+    def read_filter[FilterT: Filter](self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
         """The filter whose fields `with_filters` added."""
         zone = services.settings.workspace(workspace).zone
         return kind.read(dict(self), lambda text: parse_time(text, zone))
@@ -50,14 +47,14 @@ class Bulk(Given):
     all: bool = False
     """Needed when there is no filter."""
 
-    def read_filter(self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
+    def read_filter[FilterT: Filter](self, kind: type[FilterT], services: Services, workspace: str) -> FilterT:
         wanted = super().read_filter(kind, services, workspace)
         if not (self.all or wanted.is_narrowed()):
             raise InvalidInput('give a filter, or "all": true to change every one')
         return wanted
 
 
-def with_filters(kind: type[Filter]) -> Callable[[type[GivenT]], type[GivenT]]:
+def with_filters[GivenT: Given](kind: type[Filter]) -> Callable[[type[GivenT]], type[GivenT]]:
     """Give a model one field for each criterion of the filter."""
     fields: dict[str, Any] = {criterion.name: _field(criterion) for criterion in kind.criteria()}
     # The new class has no source code in which pydantic could look for docstrings.

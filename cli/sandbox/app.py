@@ -104,7 +104,7 @@ class Sandbox(Controls):
                 answer: JsonObject = {"errcode": 0, "errmsg": "ok"} | _CALLS[path](self.company, body)
             except Refusal as refusal:
                 answer = {"errcode": refusal.errcode, "errmsg": "refused by the sandbox"}
-            except (KeyError, TypeError, AttributeError, ValueError):
+            except KeyError, TypeError, AttributeError, ValueError:
                 answer = {"errcode": 40058, "errmsg": "a parameter is missing or of the wrong type"}
             return await self._answer(call, fault, answer["errcode"], answer)
 

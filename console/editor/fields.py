@@ -29,28 +29,28 @@ UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 class Shown:
     """A field with its value, ready for a template."""
 
-    field: "Field"
+    field: Field
     name: str
     place: Place
     has_value: bool
     texts: Sequence[str] = ()
-    children: Sequence["Shown"] = ()
+    children: Sequence[Shown] = ()
 
     @property
     def is_open(self) -> bool:
         return isinstance(self.field, Group) and self.field.is_open
 
     @property
-    def members(self) -> list["Shown"]:
+    def members(self) -> list[Shown]:
         """The children, with the children of each open group in its place."""
         return [member for child in self.children for member in (child.children if child.is_open else [child])]
 
     @property
-    def advanced(self) -> list["Shown"]:
+    def advanced(self) -> list[Shown]:
         """The members that are folded away, the group's own first."""
         return sorted((each for each in self.members if each.field.advanced), key=lambda each: len(each.place))
 
-    def walk(self) -> Iterator["Shown"]:
+    def walk(self) -> Iterator[Shown]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -109,7 +109,7 @@ class Field:
     def _from_typed(self, texts: Sequence[str]) -> Any:
         return self.from_texts([re.sub(r"\r\n?", "\n", text) for text in texts])
 
-    def _stand_in(self) -> "Field":
+    def _stand_in(self) -> Field:
         return Field(key=self.key, label=self.label, hint=self.hint, required=self.required, advanced=self.advanced)
 
 

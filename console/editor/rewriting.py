@@ -71,7 +71,7 @@ class _Node:
     has_alias: bool = False
     keys: list[tuple[str, int]] = field(default_factory=list)
     """For a map: each key, and where it starts."""
-    children: list["_Node"] = field(default_factory=list)
+    children: list[_Node] = field(default_factory=list)
 
 
 def _read_nodes(text: str) -> _Node:

@@ -28,8 +28,8 @@ class Box:
     top: float = 0
     bottom: float = 0
     """The bottom of its row, which may be taller than the box."""
-    above: list["Box"] = field(default_factory=list)
-    below: list["Box"] = field(default_factory=list)
+    above: list[Box] = field(default_factory=list)
+    below: list[Box] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

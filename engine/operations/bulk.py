@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import replace
-from typing import TypeVar
 
 from pydantic import Field, computed_field
 
@@ -13,9 +12,6 @@ from adapters.mongo.record import Record
 from engine.results import Result
 from engine.wording import OBSTACLES
 from genjin.errors import Conflict
-
-ItemT = TypeVar("ItemT", Record, DeadLetter)
-FilterT = TypeVar("FilterT", bound=Filter)
 
 _AT_ONCE = 20
 _MOST_REFUSALS_LISTED = 100
@@ -31,7 +27,7 @@ class Obstacle(Conflict):
     def __str__(self) -> str:
         return self.prefix + OBSTACLES[self.code].format(**self.values)
 
-    def to(self, action: str, subject: str) -> "Obstacle":
+    def to(self, action: str, subject: str) -> Obstacle:
         """Say what was being done, for a change that was asked for by id."""
         self.prefix = f"cannot {action} {subject}: "
         return self
@@ -65,7 +61,7 @@ def total(parts: Collection[Changed]) -> Changed:
     return Changed(matched=sum(p.matched for p in parts), changed=sum(p.changed for p in parts), refusals=refusals)
 
 
-def up_to_now(wanted: FilterT) -> FilterT:
+def up_to_now[FilterT: Filter](wanted: FilterT) -> FilterT:
     """Leave out whatever comes from now on, which was not in the count that the operator saw."""
     return replace(wanted, until=min(wanted.until or now_ms() + 1, now_ms() + 1))
 
@@ -75,7 +71,9 @@ def describe(wanted: Filter) -> str:
     return ", ".join(f"{name}={value}" for name, value in wanted.given().items()) or "all"
 
 
-async def change_each(pages: AsyncIterator[list[ItemT]], change: Callable[[ItemT], Awaitable[None]]) -> Changed:
+async def change_each[ItemT: (Record, DeadLetter)](
+    pages: AsyncIterator[list[ItemT]], change: Callable[[ItemT], Awaitable[None]]
+) -> Changed:
     """An obstacle to one does not stop the others."""
     from adapters.background import for_each  # Slow to import, and a cancel does not need it.
 

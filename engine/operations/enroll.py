@@ -202,7 +202,7 @@ class _Enrolment:
             ),
         )
         latest = [entries.get(person.caseless_id or person.instance) for person in people]
-        missed = await asyncio.gather(*map(self._missed_out, map(earlier.get, keys), latest))
+        missed = await asyncio.gather(*map(self._missed_out, map(earlier.get, keys), latest, strict=True))
 
         judged: list[tuple[_Person, Event, Record | None]] = []
         for person, key, again, last in zip(people, keys, missed, latest, strict=True):

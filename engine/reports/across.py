@@ -1,16 +1,13 @@
 """A listing of several workspaces: one workspace after another, in order of name."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
 from urllib.parse import quote, unquote
 
 from engine.results import InWorkspace, Page
 from genjin.errors import InvalidInput
 
-ItemT = TypeVar("ItemT", bound=InWorkspace)
 
-
-async def page_across(
+async def page_across[ItemT: InWorkspace](
     workspaces: Iterable[str],
     read_page: Callable[[str, int, str | None], Awaitable[Page[ItemT]]],
     limit: int,

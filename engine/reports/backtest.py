@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import TypeVar
 
 from adapters.child_object import ChildObject
 from adapters.clock import now_ms
@@ -28,8 +27,6 @@ from genjin.simulator.backtest import CHANGES, SideObserver, affected_flows, dif
 from genjin.simulator.coverage import changed_steps
 from genjin.simulator.suite import read_results
 from genjin.times import format_time
-
-ResultT = TypeVar("ResultT")
 
 Progress = Callable[[str, int, int | None], None]
 """Called with the name of a stage, the amount that is done, and the total if that is known."""
@@ -134,7 +131,9 @@ async def _record(
     return _Recording(events=events, earliest_trigger=earliest, people=people, first=first, last=max(first, last))
 
 
-async def _on_each(sides: _Sides, call: Callable[[ChildObject[Side]], Awaitable[ResultT]]) -> dict[str, ResultT]:
+async def _on_each[ResultT](
+    sides: _Sides, call: Callable[[ChildObject[Side]], Awaitable[ResultT]]
+) -> dict[str, ResultT]:
     return dict(zip(sides, await asyncio.gather(*map(call, sides.values())), strict=True))
 
 

@@ -5,7 +5,6 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Generic, TypeVar
 
 from genjin.customers.record import CustomerRecord
 from genjin.durations import SECOND
@@ -18,15 +17,13 @@ from genjin.simulator.inbox import MemoryInbox
 from genjin.simulator.runner import Runner
 from genjin.simulator.world import Result, World
 
-ItemT = TypeVar("ItemT")
-
 BATCH = 1000
 
 _MOST_UNPACKED = 20_000
 """Packing a resting instance saves about 4 kB, and makes it a third slower."""
 
 
-class ListOnDisk(Generic[ItemT]):
+class ListOnDisk[ItemT]:
     """A list on disk, in a file that has no name and that only this process reads."""
 
     def __init__(self) -> None:

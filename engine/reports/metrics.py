@@ -78,7 +78,7 @@ class Metrics(Service):
         try:
             async with timeout(_TEMPORAL_PATIENCE):
                 failing_tasks = await (await self._services.get(Temporal).client()).count_workflows(query)
-        except (Unavailable, RPCError, TimeoutError):
+        except Unavailable, RPCError, TimeoutError:
             # The other gauge is left out while Temporal is away, since zero would be a lie.
             return found
         stuck = failing_tasks.count + problems.get("failing", 0)

@@ -26,7 +26,7 @@ _NOT_A_HISTORY = "not a history: export one with `temporal workflow show -w ID -
 def read_history(path: Path) -> WorkflowHistory:
     try:
         history = WorkflowHistory.from_json(path.stem, path.read_text(encoding="utf-8-sig"))
-    except (ValueError, TypeError, KeyError, AttributeError, ParseError):
+    except ValueError, TypeError, KeyError, AttributeError, ParseError:
         raise InvalidInput(_NOT_A_HISTORY) from None
     if not history.events or history.events[0].event_type != EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
         raise InvalidInput(_NOT_A_HISTORY)

@@ -58,7 +58,8 @@ async def _migrate_record(services: Services, record: Record) -> None:
 
 
 async def _while_open(services: Services, record: Record) -> Document:
-    definition, values = await services.get(Catalog).pinned(record), Document()
+    definition = await services.get(Catalog).pinned(record)
+    values: Document = {}
     if subscription := record.subscription(definition):
         values["listens"] = subscription.match_keys()
     if (state := record.state()) and (also_at := Machine(definition, state).steps_at()[1:]):

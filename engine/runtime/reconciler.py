@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 import structlog
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
@@ -29,7 +29,6 @@ from genjin.times import format_time
 
 log = structlog.get_logger()
 
-ItemT = TypeVar("ItemT")
 
 PAGE = 200
 
@@ -174,7 +173,7 @@ def _running_among(records: Sequence[Record]) -> str | None:
     return f"ExecutionStatus = 'Running' AND WorkflowId IN ({quotable})" if quotable else None
 
 
-async def _repair_each(items: Iterable[ItemT], repair: Callable[[ItemT], Awaitable[object]]) -> None:
+async def _repair_each[ItemT](items: Iterable[ItemT], repair: Callable[[ItemT], Awaitable[object]]) -> None:
     """An item that cannot be repaired must not keep the others waiting."""
 
     async def try_to_repair(item: ItemT) -> None:

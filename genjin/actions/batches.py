@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from genjin.actions.wecom import SendText
 from genjin.jsondata import digest
-
-MemberT = TypeVar("MemberT")
 
 MOST_CUSTOMERS, MOST_GROUPS = 10_000, 2_000
 
@@ -25,7 +23,7 @@ def address_of(message: SendText) -> Address:
     return Address(content, message.recipient, bool(message.group_id))
 
 
-def in_tasks(members: Iterable[MemberT], address: Callable[[MemberT], Address]) -> list[list[MemberT]]:
+def in_tasks[MemberT](members: Iterable[MemberT], address: Callable[[MemberT], Address]) -> list[list[MemberT]]:
     """WeCom would send a task once to a customer who is named twice, so a second message goes into another."""
     alike: defaultdict[tuple[str, int, int], list[MemberT]] = defaultdict(list)
     repeats: Counter[Address] = Counter()

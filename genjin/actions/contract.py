@@ -1,20 +1,17 @@
 """What the checker, the simulator and the gate need to know about an action."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from genjin.errors import PermanentError
 from genjin.jsondata import JsonObject, explain
 
-ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
-
 FROM_TRIGGER = ("employeeId", "customerId")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contract(Generic[ArgumentsT]):
+class Contract[ArgumentsT: BaseModel]:
     name: str
     arguments: type[ArgumentsT]
     confirmable: bool = False

@@ -2,9 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Awaitable[Any]])
+from typing import Any, overload
 
 REPEATABLE_MARK = "__genjin_repeatable__"
 CUSTOMER_MESSAGE_MARK = "__genjin_customer_message__"
@@ -23,10 +21,14 @@ class ActionCall:
 
 
 @overload
-def action(function: FunctionT, /) -> FunctionT: ...
+def action[FunctionT: Callable[..., Awaitable[Any]]](function: FunctionT, /) -> FunctionT: ...
 @overload
-def action(*, repeatable: bool = False, customer_message: bool = False) -> Callable[[FunctionT], FunctionT]: ...
-def action(function: FunctionT | None = None, /, *, repeatable: bool = False, customer_message: bool = False) -> Any:
+def action[FunctionT: Callable[..., Awaitable[Any]]](
+    *, repeatable: bool = False, customer_message: bool = False
+) -> Callable[[FunctionT], FunctionT]: ...
+def action[FunctionT: Callable[..., Awaitable[Any]]](
+    function: FunctionT | None = None, /, *, repeatable: bool = False, customer_message: bool = False
+) -> Any:
     """Mark an async function as an action. It stays a plain function, which a test can call.
 
     `repeatable` promises that a second call with the same `ActionCall.key` leaves one effect. Without it, a call

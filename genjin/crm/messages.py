@@ -88,7 +88,7 @@ def workspace_named(body: bytes, keys: MessageKeys) -> str:
         message, names = _read_json(body), keys.names["envelope"]
         workspace_key = keys.workspace_key(str(message.get(names["type"])))
         return read_id(message[names["data"]][workspace_key], workspace_key) or DEFAULT_WORKSPACE
-    except (InvalidInput, KeyError, TypeError, AttributeError):
+    except InvalidInput, KeyError, TypeError, AttributeError:
         return DEFAULT_WORKSPACE
 
 

@@ -28,7 +28,7 @@ class WantedCopy:
     employee_fields: list[str]
 
     @classmethod
-    def of(cls, workspace: str, trigger: Event, read: Reads) -> "WantedCopy | None":
+    def of(cls, workspace: str, trigger: Event, read: Reads) -> WantedCopy | None:
         """None if neither record is read."""
         if read.keys().isdisjoint(EMPTY_RECORDS):
             return None

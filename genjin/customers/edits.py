@@ -31,7 +31,7 @@ class Edit:
     attributes: JsonObject
 
     @classmethod
-    def read(cls, rules: AliasRules, aliases: JsonObject, attributes: JsonObject) -> "Edit":
+    def read(cls, rules: AliasRules, aliases: JsonObject, attributes: JsonObject) -> Edit:
         for name, value in aliases.items():
             # One that the settings no longer name can still be removed.
             if value is not None:

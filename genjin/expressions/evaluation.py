@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 from zoneinfo import ZoneInfo
 
 from genjin import limits
 from genjin.errors import ExpressionError
 from genjin.jsondata import JsonObject
-
-ResultT = TypeVar("ResultT")
 
 NEW_RULES_PATCH = "safer-expressions"
 
@@ -71,7 +69,7 @@ class Evaluation:
         raise ExpressionError(message)
 
 
-def evaluate_replayably(scope: Scope, evaluate: Callable[[Evaluation], ResultT]) -> ResultT:
+def evaluate_replayably[ResultT](scope: Scope, evaluate: Callable[[Evaluation], ResultT]) -> ResultT:
     """Evaluate under today's rules, unless they change the result of a history that is being replayed.
 
     Asking about a patch adds to the workflow's history, so it is asked only when a new rule has made a difference.

@@ -27,7 +27,7 @@ _NEVER_GIVE_TEXT = ("size", "int", "uint", "double", "time", "at", "span", "time
 class Loop:
     kind: str
     item: str
-    bodies: tuple["Piece", ...]
+    bodies: tuple[Piece, ...]
     """One, or the condition and the value of `map(x, condition, value)`."""
 
 
@@ -46,7 +46,7 @@ class Piece:
 @dataclass(frozen=True, slots=True)
 class _Brackets:
     opening: str
-    parts: list["str | _Brackets"]
+    parts: list[str | _Brackets]
 
 
 _Parts = Sequence[str | _Brackets]

@@ -126,7 +126,7 @@ class Definition(Model):
     """A CRM job: a handled error still ends it as failed, and a redrive repeats no step that succeeded."""
 
     @classmethod
-    def of(cls, flow: Flow, live: Mapping[str, Flow]) -> "Definition":
+    def of(cls, flow: Flow, live: Mapping[str, Flow]) -> Definition:
         subflows: dict[str, Flow] = {}
         pending = flow.calls()
         for name in pending:

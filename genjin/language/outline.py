@@ -60,7 +60,7 @@ class OutlineStep:
     place: Place
     below: str = END
     """The id of the step that is written after this one."""
-    branches: dict[str, list["OutlineStep"]] = field(default_factory=dict)
+    branches: dict[str, list[OutlineStep]] = field(default_factory=dict)
 
     @property
     def following(self) -> str:

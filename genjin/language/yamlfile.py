@@ -7,7 +7,7 @@ something that their author did not write. Here a scalar is a number only if the
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, events
@@ -17,8 +17,6 @@ from genjin import limits
 from genjin.language.problems import InvalidFile, Place, Problem
 from genjin.language.validation import findings_of
 from genjin.language.yamlhints import cut_by_comment, find_typo, misplaced_character, syntax_problems
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,999}")
@@ -86,13 +84,15 @@ def read_yaml(text: str, *, file: str, limit: int = limits.FLOW_BYTES) -> Docume
     return document
 
 
-def read_model(text: str, model: type[ModelT], *, file: str, limit: int = limits.FLOW_BYTES) -> tuple[ModelT, Document]:
+def read_model[ModelT: BaseModel](
+    text: str, model: type[ModelT], *, file: str, limit: int = limits.FLOW_BYTES
+) -> tuple[ModelT, Document]:
     """Read YAML into `model`, or raise `InvalidFile` with every problem."""
     document = read_yaml(text, file=file, limit=limit)
     return validate(document, model), document
 
 
-def validate(document: Document, model: type[ModelT]) -> ModelT:
+def validate[ModelT: BaseModel](document: Document, model: type[ModelT]) -> ModelT:
     try:
         result = model.model_validate(document.value)
     except ValidationError as error:

@@ -1,12 +1,9 @@
 """Keeps the first item that was given for each key, which is how repeats in a list are found."""
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar
-
-ItemT = TypeVar("ItemT")
 
 
-class Firsts(Generic[ItemT]):
+class Firsts[ItemT]:
     """In memory. A key is made of texts, whole numbers, None and tuples."""
 
     def __init__(self) -> None:

@@ -75,7 +75,7 @@ def decode(raw: bytes, encoding: str) -> str:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"line {line} is not {encoding} text: name the file's encoding, {_ENCODINGS}") from None
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InvalidInput(f"{encoding!r} is not an encoding: name one {_ENCODINGS}") from None
 
 

@@ -45,7 +45,7 @@ class Machine(Threads):
         early: Iterable[Event] = (),
         copy: RecordCopy | None = None,
         patched: Patched = always_patched,
-    ) -> "Machine":
+    ) -> Machine:
         """`early` are the stored events that reach the instance. They are applied before the first step."""
         flow = definition.flow
         machine = cls(definition, State(ref=ref, key=key, zone=zone, trigger=replace(trigger, private={})), patched)

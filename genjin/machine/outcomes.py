@@ -51,7 +51,7 @@ class Failed:
     """What the far side answered. It may hold secrets, so it is kept in the ledger alone."""
 
     @classmethod
-    def of(cls, error: ActionError) -> "Failed":
+    def of(cls, error: ActionError) -> Failed:
         return cls(error.kind, error.code, error.message, error.retry_after_ms, error.response)
 
 

@@ -1,7 +1,5 @@
 """Gives a message that waits for the employee the words of the version that its instance was upgraded to."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

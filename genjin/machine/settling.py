@@ -1,7 +1,5 @@
 """An effect's life after it was asked for: accepted, watched, confirmed, timed out or withdrawn."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from genjin.actions.catalog import traits

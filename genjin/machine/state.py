@@ -57,11 +57,11 @@ class Cause:
     """The type and id of each event that led here in quick succession, oldest first."""
 
     @classmethod
-    def of(cls, event: Event, *, not_before: int = 0) -> "Cause":
+    def of(cls, event: Event, *, not_before: int = 0) -> Cause:
         chain = (*((kind, event_id) for kind, event_id in event.causes), (event.type, event.id))
         return cls(time=max(event.time, not_before), events=chain[-LONGEST_CHAIN:])
 
-    def after_waiting(self, until: int) -> "Cause":
+    def after_waiting(self, until: int) -> Cause:
         return Cause(time=max(until, self.time), events=self.events if until - self.time < MINUTE else ())
 
 

@@ -260,7 +260,7 @@ class Threads:
                 return
         self.end_in_error(details, thread)
 
-    def failing(self, thread: Thread | None) -> "_Failing":
+    def failing(self, thread: Thread | None) -> _Failing:
         """In this block, an expression that cannot be evaluated, or a context past its limit, fails the instance."""
         return _Failing(self, thread)
 

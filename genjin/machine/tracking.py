@@ -1,7 +1,5 @@
 """Keeps the status of each of an instance's messages in its state."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

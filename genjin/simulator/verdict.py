@@ -98,5 +98,9 @@ def _contains(actual: Any, expected: Any) -> bool:
     if isinstance(expected, dict):
         return isinstance(actual, dict) and all(_contains(actual.get(name), item) for name, item in expected.items())
     if isinstance(expected, list):
-        return isinstance(actual, list) and len(actual) == len(expected) and all(map(_contains, actual, expected))
+        return (
+            isinstance(actual, list)
+            and len(actual) == len(expected)
+            and all(map(_contains, actual, expected, strict=True))
+        )
     return bool(actual == expected) and isinstance(actual, bool) == isinstance(expected, bool)

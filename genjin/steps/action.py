@@ -1,7 +1,5 @@
 """`action`: ask for an effect, and decide what its outcome means. This is the one retry policy."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 

@@ -1,7 +1,5 @@
 """`call`: run a flow that has no trigger, with a context of its own."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """`delay`: sleep for a duration."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator

@@ -1,7 +1,5 @@
 """`parallel`: several lists of steps at once, over one ctx. It holds steps, so the union of all kinds is here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 

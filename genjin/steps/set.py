@@ -1,7 +1,5 @@
 """`set`: write to ctx."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """`split`: send a stable share of instances each way."""
 
-from __future__ import annotations
-
 import math
 from itertools import accumulate
 from typing import TYPE_CHECKING, Self

@@ -1,7 +1,5 @@
 """`switch`: take the first true case."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator

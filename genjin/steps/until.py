@@ -1,7 +1,5 @@
 """`until`: sleep to a time that may move."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from genjin.durations import Duration, parse_duration

@@ -1,7 +1,5 @@
 """`waitFor`: wait for the first matching event."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field

@@ -65,7 +65,8 @@ async def test_every_route_refuses_missing_expired_unsigned_and_other_workspace_
     tokens = shop.system.services.get(ApiTokens)
     expired = tokens.mint(workspace=shop.name, subject="ops", rights=Right, lifetime_ms=-1000)
     claims = jwt.decode(expired, options={"verify_signature": False}) | {"exp": 2**32}
-    bad = [expired, jwt.encode(claims, None, "none"), jwt.encode(claims, "another deployment's key" * 2), "nonsense"]
+    foreign_key = jwt.Key.from_secret("another deployment's key" * 2)
+    bad = [expired, jwt.encode(claims, None, "none"), jwt.encode(claims, foreign_key), "nonsense"]
     for method, path in operations:
         for headers in [{}, *({"Authorization": f"Bearer {token}"} for token in bad)]:
             await api(method, any_ids(path), headers=headers, status=401)

@@ -24,7 +24,7 @@ def test_a_token_lasts_through_a_rotation_until_its_key_is_dropped():
 @pytest.mark.parametrize("left_out", ["exp", "sub", "workspace", "rights", "aud"])
 def test_a_well_signed_token_still_needs_every_claim(left_out):
     claims = {"aud": "genjin-api", "sub": "erp", "workspace": "shop", "rights": ["read"], "exp": 2**32}
-    key = derive_key(NEW, "api tokens")
+    key = jwt.Key.from_secret(derive_key(NEW, "api tokens"))
     assert tokens(NEW).verify(jwt.encode(claims, key)).subject == "erp"
     del claims[left_out]
     with pytest.raises(BadToken):

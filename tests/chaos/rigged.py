@@ -24,7 +24,7 @@ def spring(point, subject):
     try:
         blow = signal.Signals[trap.read_text()]
         trap.rename(f"{trap}.{os.getpid()}")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return
     os.kill(os.getpid(), blow)
 

@@ -127,7 +127,7 @@ async def raw_server(respond, tls=None):
         try:
             await reader.readuntil(b"\r\n\r\n")
             await respond(writer)
-        except (ConnectionError, asyncio.CancelledError):
+        except ConnectionError, asyncio.CancelledError:
             pass
         finally:
             writer.close()

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import tracemalloc
 import zlib
+from compression import zstd
 
 import brotli
 import pytest
@@ -13,11 +14,6 @@ from activities.actions import create_object
 from activities.actions.request_url import ACTION
 from genjin.errors import ActionError, RetryableError
 from tests.crm.harness import WS, bench_with, raw_server
-
-try:
-    from compression import zstd
-except ImportError:
-    from backports import zstd
 
 TEXT = "你好，" * 100_000
 COMPRESS = {

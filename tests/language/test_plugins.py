@@ -12,7 +12,6 @@ from genjin.errors import InvalidInput
 from genjin.events import Event
 
 MODULE = """
-from __future__ import annotations
 
 from genjin import ActionCall, RetryableError, action
 

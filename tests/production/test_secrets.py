@@ -177,5 +177,7 @@ except ValueError as error:
 
 def test_the_log_of_a_crashed_action_says_where_and_what_but_does_not_quote_the_error():
     log = subprocess.run([sys.executable, "-c", CRASH], input=SECRET, capture_output=True, text=True, check=True).stderr
-    assert json.loads(log)["exception"].endswith("line 6, in <module>\nValueError")
+    logged = json.loads(log)["exception"]
+    assert "line 6, in <module>" in logged
+    assert logged.endswith("\nValueError")
     assert SECRET not in log

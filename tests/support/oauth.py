@@ -53,8 +53,7 @@ class OAuthServer:
         try:
             claims = jwt.decode(
                 call.form.get("assertion", ""),
-                private_key("registered").public_key(),
-                algorithms=["RS256"],
+                jwt.Key.load(private_key("registered").public_key(), "RS256"),
                 audience=self.token_uri,
                 issuer=EMAIL,
                 options={"require": ["iss", "aud", "iat", "exp", "scope"]},

@@ -4,14 +4,13 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from cli.sandbox.call_limits import CallLimits
 from cli.sandbox.controls.base import BaseControls
 from genjin.durations import SECOND
 from genjin.jsondata import JsonObject
 
-EffectT = TypeVar("EffectT")
 Hook = Callable[[JsonObject], Any]
 
 
@@ -23,7 +22,7 @@ class Fault:
 
 
 @dataclass
-class _Rule(Generic[EffectT]):
+class _Rule[EffectT]:
     """Applies to the next `times` calls to `path` (`*` for any) whose body has `containing`. -1 is all of them."""
 
     effect: EffectT
