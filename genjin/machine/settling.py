@@ -47,7 +47,10 @@ def settle(machine: Machine, effect: Effect, outcome: Outcome) -> None:
 def take_answer(machine: Machine, event: Event) -> None:
     """Only the person asked, or an operator, can answer; only once; and not after the timeout."""
     effect = machine.state.effects.get(str(event.data.get("taskId"))) if event.type == CARD_CLICKED else None
-    if not effect or not traits(effect.action).question or effect.phase != "watching":
+    if not effect or not traits(effect.action).question or effect.unwanted:
+        return
+    is_early = effect.phase == "performing" and machine.patched("early-answers-count")
+    if effect.phase != "watching" and not is_early:
         return
     choice, by = str(event.data.get("choice")), str(event.data.get("employeeId"))
     asked = effect.arguments.get("to", machine.state.trigger.data.get("employeeId"))
@@ -55,6 +58,9 @@ def take_answer(machine: Machine, event: Event) -> None:
     if not allowed or choice not in map(str, effect.arguments.get("options", ())):
         machine.note(effect, "ignored", message=f"ignored the answer {choice!r} from {by}: {asked} was asked")
         return
+    if is_early:
+        # The click shows that the card arrived, although WeCom's reply to the call has not.
+        settle(machine, effect, Accepted(receipt={}, outstanding=True))
     settle(machine, effect, Confirmed({"choice": choice, "by": by}))
     # The card still shows its buttons.
     effect.phase, effect.answer, effect.thread = "closing", choice, None

@@ -88,6 +88,18 @@ def test_only_the_person_asked_or_an_operator_can_answer_and_only_in_time(source
     assert machine.state.ctx["answer"] == ({"choice": choice, "by": by} if counts else {})
 
 
+@pytest.mark.parametrize(
+    ("by", "patched", "counts"), [("boss", True, True), ("li", True, False), ("boss", False, False)]
+)
+def test_an_answer_counts_before_the_sending_is_recorded_except_in_an_older_history(by, patched, counts):
+    machine = machine_of(steps(ASK))
+    machine.patched = lambda change: patched
+    key = machine.next_effect(0).key
+    machine.receive(stored("card.clicked", 5, {"taskId": key, "employeeId": by, "choice": "yes"}, source="wecom"), 5)
+    assert machine.state.ctx.get("answer") == ({"choice": "yes", "by": by} if counts else None)
+    assert [effect.answer for effect in machine.closing()] == (["yes"] if counts else [])
+
+
 def test_the_first_answer_stands_and_the_card_is_then_closed():
     machine, key = asked()
     for at, choice in ((5, "no"), (6, "yes")):

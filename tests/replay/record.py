@@ -97,6 +97,15 @@ class Recorder:
         for name, status in endings.items():
             await self.keep(f"flow-batch-{name}", f"default:members:{name}", status)
 
+    async def early_answer(self):
+        async def click(call):
+            await self.sandbox.click("boss", call["body"]["template_card"]["task_id"], "同意")
+            await asyncio.sleep(3)
+
+        self.sandbox.after("message/send", click, containing="折扣")
+        await self.system.send("discount.wanted", {"customerId": "c1"})
+        await self.keep("flow-early-answer", "default:discount:c1", "completed")
+
     async def calls(self):
         async def slowly(call):
             await asyncio.sleep(2)
@@ -196,6 +205,7 @@ async def record(stack, folder):
                 recorder.every_step,
                 recorder.wecom,
                 recorder.batch,
+                recorder.early_answer,
                 recorder.calls,
                 recorder.loop,
                 recorder.operators,

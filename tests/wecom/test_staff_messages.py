@@ -113,6 +113,19 @@ async def test_only_the_person_asked_answers_and_the_card_is_closed(play, sandbo
     assert len(sandbox.received("boss")) == 3
 
 
+async def test_a_click_counts_although_wecom_has_not_yet_replied_to_the_sending(play, sandbox):
+    async def click_and_hold_the_reply(call):
+        await sandbox.click("quick", call["body"]["template_card"]["task_id"], "同意")
+        await asyncio.sleep(3)
+
+    sandbox.after("message/send", click_and_hold_the_reply, containing="q-early")
+    await play.publish(ask("quick", "1d"))
+    await play.add("q-early")
+    assert await play.result("q-early") == {"choice": "同意", "by": "quick"}
+    card = await card_for(sandbox, "quick", "q-early")
+    assert await eventually(lambda: sandbox.cards()[card]["closedAs"]) == "同意"
+
+
 async def test_an_operators_answer_closes_the_card(play, sandbox, system):
     await play.publish(ask("away", "1d"))
     await play.add("q-operator")
