@@ -126,6 +126,18 @@ async def test_a_custom_action_that_is_a_customer_message_obeys_the_cap_and_the_
     assert await eventually(windows) == ["sendWindow"]
 
 
+async def test_a_custom_customer_message_skips_a_customer_who_opted_out_unless_it_is_transactional(system):
+    offer = {"id": "offer", "action": "sms", "with": {"text": "hi"}, "saveAs": "offer"}
+    receipt = {"id": "receipt", "action": "sms", "with": {"text": "paid", "transactional": True}, "saveAs": "receipt"}
+    await publish_by_command(system, "unwanted", offer, receipt)
+    await system.send("customer.optedOut", {"customerId": "quiet"})
+    await system.send_all([go("unwanted", "quiet")])
+    assert (await system.ended("default:unwanted:quiet"))["ctx"] == {
+        "offer": {"sent": False, "reason": "optedOut"},
+        "receipt": {"to": "quiet"},
+    }
+
+
 async def test_a_welcome_that_needs_consent_goes_out_once_with_the_consent_unless_a_void_came(system, sandbox):
     trigger = {
         "on": "friend.added",
