@@ -42,7 +42,7 @@ def postpone_start(until: int) -> Transition:
 def confirm_start(record: Record, now: int) -> Transition:
     """Its workflow turned out to be running already."""
     only_if = {"launch": record.launch, "queue": {"$exists": True}}
-    return Transition(only_if=only_if, values={"checkAt": _next_check(None, now)}, unset=leases.FIELDS)
+    return Transition(only_if=only_if, values={"checkAt": now + _OVERDUE_AFTER}, unset=leases.FIELDS)
 
 
 def save(progress: Progress, now: int, *, with_ending: bool) -> Transition:
@@ -68,13 +68,12 @@ def save(progress: Progress, now: int, *, with_ending: bool) -> Transition:
     if progress.finished:
         values["purge"] = "ledger"
     else:
-        sleeps = progress.resting and progress.status == "running"
         values |= {
             "nextTimerAt": progress.next_timer_at,
             "waiting": progress.waiting,
             "paused": progress.paused,
             "resting": progress.resting,
-            "checkAt": _next_check(progress.next_timer_at if sleeps else None, now),
+            "checkAt": _next_check(progress, now),
         }
     part = {"revision": revision, "lines": progress.trace} if progress.trace != "[]" else None
     return Transition(only_if=only_if, values=values, unset=unset, trace_part=part)
@@ -82,7 +81,7 @@ def save(progress: Progress, now: int, *, with_ending: bool) -> Transition:
 
 def stop(status: Status, reason: str, now: int, *, lane: Lane = "live", launch: int | None = None) -> Transition:
     """End it from outside. The gate refuses it from now on, and its workflow is woken to withdraw what it sent."""
-    values = {"status": status, "reason": reason, "endedAt": now, "checkAt": _next_check(None, now)}
+    values = {"status": status, "reason": reason, "endedAt": now, "checkAt": now + _OVERDUE_AFTER}
     return Transition(
         only_if={"status": "running"} | ({"launch": launch} if launch else {}),
         values=values | request_wake(status, now, lane=lane).values,
@@ -116,10 +115,9 @@ def close(record: Record) -> Transition:
 
 def check_again(record: Record, now: int) -> Transition:
     """Its workflow is there, so the reconciler need not ask again until it should have saved."""
-    sleeps = record.resting and record.status == "running"
     return Transition(
         only_if={"revision": record.revision, "status": record.status},
-        values={"checkAt": _next_check(record.next_timer_at if sleeps else None, now)},
+        values={"checkAt": _next_check(record, now)},
         unset=("problem",) if record.problem and record.problem.kind == "lost" else (),
     )
 
@@ -193,6 +191,10 @@ def _queued(record: Record, queue: Lane, now: int) -> Document:
     return {"launch": record.launch + 1, "queue": queue, "due": now, "resting": False, "movesAt": now}
 
 
-def _next_check(sleeps_until: int | None, now: int) -> int:
+def _next_check(saved: Progress | Record, now: int) -> int:
     """When the reconciler should ask whether the workflow is still there, unless it has saved again by then."""
-    return min(max(sleeps_until or now, now) + _OVERDUE_AFTER, now + _ROUTINE_CHECK)
+    if not saved.resting or saved.status != "running":
+        return now + _OVERDUE_AFTER
+    # One with no timer waits to be woken, as a batch's members do. Waking it shows whether its workflow is there.
+    routine = now + _ROUTINE_CHECK
+    return min(max(saved.next_timer_at or routine, now) + _OVERDUE_AFTER, routine)
