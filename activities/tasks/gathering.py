@@ -1,5 +1,7 @@
 """A gathering stays open while more messages that fell due together are on their way. Then it becomes tasks."""
 
+import asyncio
+import random
 import secrets
 from collections.abc import Sequence
 
@@ -18,7 +20,7 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import LedgerEntry
 from adapters.mongo.task_members import TaskMembers
 from adapters.mongo.tasks import Leased, LeaseLost, Task, Tasks
-from adapters.services import Services
+from adapters.services import Service, Services
 from genjin.actions.batches import in_tasks
 from genjin.durations import MINUTE, SECOND
 
@@ -28,6 +30,15 @@ _SHORTEST_GAP = 250
 _CHECKS_OF_STRAGGLERS = 6
 _CHECK_LASTS = SECOND
 _TASKS_AT_ONCE = 8
+_MOST_IN_A_SMALL_GATHERING = 50
+_LARGE_CLOSINGS_AT_ONCE = 2
+
+
+class _LargeClosings(Service):
+    """A campaign's gatherings all close together. If all were checked at once, a welcome would queue behind them."""
+
+    def __init__(self, services: Services) -> None:
+        self.places = asyncio.Semaphore(_LARGE_CLOSINGS_AT_ONCE)
 
 
 async def step(services: Services, leased: Leased) -> None:
@@ -44,8 +55,14 @@ async def step(services: Services, leased: Leased) -> None:
         # Each message that joins brings the next step forward, so these gaps can grow.
         gap = max((now_ms() - task.opened_at) // 4, _SHORTEST_GAP)
         await leased.come_back(min(now_ms() + gap, task.opened_at + _longest(task)))
-    else:
+    elif not await services.get(TaskMembers).are_more_than(task.id, _MOST_IN_A_SMALL_GATHERING):
         await _close(services, leased, members)
+    elif (places := services.get(_LargeClosings).places).locked():
+        # Waiting here would take up a place that a withdrawal may need.
+        await leased.come_back(now_ms() + random.randrange(SECOND // 2, 3 * SECOND))
+    else:
+        async with places:
+            await _close(services, leased, members)
 
 
 def _longest(task: Task) -> int:

@@ -66,6 +66,9 @@ class TaskMembers(Service):
         leaving = {"leaving": {"$exists": True}} if only_leaving else {}
         return await self._find({"task": {"$eq": task, "$exists": True}, **leaving})
 
+    async def are_more_than(self, task: str, count: int) -> bool:
+        return await self._collection.count_documents({"task": {"$eq": task, "$exists": True}}, limit=count + 1) > count
+
     async def addressed_to(self, workspace: str, recipients: Sequence[str]) -> list[LedgerEntry]:
         return await self._find({"member.recipient": {"$in": recipients}, "workspace": workspace, **_IN_A_TASK})
 
