@@ -143,7 +143,7 @@ class Run:
         with ExitStack() as more:
             names = self._who_runs("campaign")
             stacks = [self.stack, *(more.enter_context(servers(self.folder / f"stack-{name}")) for name in names[1:])]
-            await asyncio.gather(*map(one, names, stacks, strict=True))
+            await asyncio.gather(*map(one, names, stacks, strict=False))
 
 
 def parse() -> argparse.Namespace:

@@ -13,8 +13,8 @@ from adapters.mongo.connection import Mongo
 from adapters.services import Service, Services
 from genjin.durations import SECOND
 
-# Only a lost notice, or a lease whose holder died, waits for this.
-_ASK_ANYWAY = SECOND
+# Only a lost notice, a lease whose holder died, or work that was put off for long, waits for these.
+_ASK_ANYWAY, _ASK_ANYWAY_FOR_BULK = SECOND, 5 * SECOND
 _GAP_IN_A_FLOOD = 50
 _NAMESPACE_EXISTS = 48
 
@@ -37,7 +37,7 @@ class WorkNotices(Service):
 
     async def wait(self, topic: str) -> None:
         with contextlib.suppress(TimeoutError):
-            async with timeout(_ASK_ANYWAY):
+            async with timeout(_ASK_ANYWAY_FOR_BULK if topic.endswith(".bulk") else _ASK_ANYWAY):
                 await self._heard[topic].wait()
         self._heard[topic].clear()
 

@@ -11,6 +11,7 @@ from adapters.lanes import Lane
 from adapters.mongo.chores import Chores
 from adapters.mongo.customers import Customers, Unread
 from adapters.mongo.inbox import Inbox, StoredEvent, customer_of, employee_of
+from adapters.mongo.notices import WorkNotices
 from adapters.mongo.opt_outs import OptOuts
 from adapters.mongo.task_members import TaskMembers
 from adapters.mongo.tasks import Tasks
@@ -19,15 +20,15 @@ from adapters.wecom.api import Api
 from adapters.wecom.errcodes import NeedsAdmin
 from adapters.wecom.listings import Listings
 from genjin.customers.opt_outs import choice_in, opt_out_by_reply
-from genjin.customers.record import EMPLOYEE_LEFT, CustomerRecord
+from genjin.customers.record import EMPLOYEE_LEFT, UPDATED, CustomerRecord
 from genjin.durations import DAY, MINUTE, SECOND
 from genjin.errors import ActionError, PermanentError
 from genjin.events import Event
 
 _READS_AT_ONCE = 8
-_ASK_EVERY = SECOND // 2
 # With this much else under way, such as a flood of welcomes, new contacts are read one at a time.
 _BUSY_FROM = 8
+_GAP_WHILE_BUSY = SECOND // 2
 _LONGEST_GAP = 30 * MINUTE
 _EARLIER_EVENTS = "events of format 1"
 
@@ -58,6 +59,7 @@ class RecordKeeper(Service):
         self._inbox = services.get(Inbox)
         self._opt_outs = services.get(OptOuts)
         self._listings = services.get(Listings)
+        self._notices = services.get(WorkNotices)
 
     async def take_events(self, group: Sequence[StoredEvent]) -> None:
         """One of the groups of `by_customer`. It is safe to repeat."""
@@ -69,6 +71,8 @@ class RecordKeeper(Service):
 
         if customer := customer_of(events[0]):
             await self._customers.change(workspace, customer, take)
+            if any(event.type == UPDATED for event in events):
+                self._notices.announce("customers.live")
         if choices := self._choices(workspace, events):
             # The inbox recorded them, unless its process died between the two writes.
             await self._opt_outs.record(workspace, filter(None, map(choice_in, choices)))
@@ -114,14 +118,14 @@ class RecordKeeper(Service):
 
     async def read_changed(self, lane: Lane) -> None:
         """One round of the loop that reads the customers whom a callback has named."""
-        if not any(workspace.wecom for workspace in self._services.settings.workspaces.values()):
-            await sleep(_ASK_EVERY)
-            return
+        uses_wecom = any(workspace.wecom for workspace in self._services.settings.workspaces.values())
         gives_way = lane == "bulk" and self._services.get(Tick).crowd >= _BUSY_FROM
-        taken = await self._customers.take_unread(lane, 1 if gives_way else _READS_AT_ONCE)
+        taken = await self._customers.take_unread(lane, 1 if gives_way else _READS_AT_ONCE) if uses_wecom else []
         await asyncio.gather(*map(self._read_or_postpone, taken))
-        if gives_way or not taken:
-            await sleep(_ASK_EVERY)
+        if not taken:
+            await self._notices.wait(f"customers.{lane}")
+        elif gives_way:
+            await sleep(_GAP_WHILE_BUSY)
 
     async def _read_or_postpone(self, unread: Unread) -> None:
         asked_at = now_ms()

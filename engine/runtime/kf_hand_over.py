@@ -18,7 +18,7 @@ from genjin.errors import ActionError, PermanentError
 from genjin.events import Event
 
 _AT_ONCE = 8
-_CHECK_EVERY = SECOND // 2
+_CHECK_EVERY = SECOND
 # A message that is found this late fell due while no worker ran. The flows are then behind too, and get time first.
 _LATE_AFTER_AN_OUTAGE = 5 * SECOND
 _TIME_TO_CATCH_UP = 30 * SECOND
