@@ -18,7 +18,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import alone, backtest, campaign, compared, crowded, day, reads
+from benchmarks import alone, backtest, campaign, compared, crowded, day, floor, reads
 from benchmarks.company import running_company
 from benchmarks.compared import Sample, scaled
 from benchmarks.contenders import BASELINES, DBOS, TEXTBOOK, Contender, dbos_lacks, running_genjin
@@ -27,18 +27,18 @@ from benchmarks.report import Report, Results, line
 from cli.stack.servers import Stack
 
 CONTENDERS = (GENJIN, RELEASED, TEXTBOOK, DBOS)
+CROWDED = ("wake", "cancel", "backlog")
 WHO_RUNS = {
     **dict.fromkeys(("latency", "jobs", "flows"), CONTENDERS),
     **dict.fromkeys(("mixed", "wake", "cancel", "backlog", "backtest", "campaign", "reads"), (GENJIN, RELEASED)),
     **dict.fromkeys(("burst", "callbacks"), (GENJIN, RELEASED, TEXTBOOK)),
-    **dict.fromkeys(("day", "growth", "memory"), (GENJIN,)),
+    **dict.fromkeys(("floor", "day", "growth", "memory"), (GENJIN,)),
 }
-USUAL_ROWS = ("latency", "jobs", "flows", "mixed", "wake", "cancel", "backlog", "backtest", "campaign", "day")
+USUAL_ROWS = ("latency", "jobs", "flows", "mixed", "floor", *CROWDED, "backtest", "campaign", "day")
 OWN_MAIN = ("sizes", "crm_events", "crm", "authoring", "operations")
 
 # The rows of a turn share their processes and servers. One that leaves a backlog is the last of its turn.
 EACH_ROUND = (("latency", "jobs", "flows", "mixed", "burst"), ("callbacks",))
-CROWDED = ("wake", "cancel", "backlog")
 ALONE = ("growth", "memory")
 MODULE_OF = dict.fromkeys(CROWDED, crowded) | {"reads": reads}
 
@@ -79,6 +79,9 @@ class Run:
             for rows in EACH_ROUND:
                 for name in names[first:] + names[:first]:
                     await self._turn(name, rows)
+            for name, steps in floor.STEPS.items() if self._who_runs("floor") else ():
+                async with self._trying("floor", name):
+                    self._record("floor", name, await floor.floor(self.stack, steps, options.scale))
         for rows in (CROWDED, ("reads",), *((row,) for row in ALONE)):
             for name in names:
                 await self._turn(name, rows)
@@ -158,7 +161,7 @@ def parse() -> argparse.Namespace:
         help=f"default: {', '.join(USUAL_ROWS)}. Only when named: {', '.join(others)}",
     )
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, default=2, help="of latency, jobs, flows and mixed. Default: 2")
+    parser.add_argument("--rounds", type=int, default=2, help="of latency, jobs, flows, mixed and floor. Default: 2")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size, such as 0.1 for a quick run")
     parser.add_argument("--customers", type=int, default=day.CUSTOMERS, help="of the row `day`. Default: %(default)s")
     parser.add_argument(

@@ -225,7 +225,7 @@ class Dbos(Contender):
 
 
 @contextmanager
-def _empty_temporal(stack: Stack) -> Iterator[None]:
+def empty_temporal(stack: Stack) -> Iterator[None]:
     """Backlogs and timers go with the database, so that they cannot run during the next turn."""
     stack.temporal.start()
     try:
@@ -246,7 +246,7 @@ async def running_genjin(
 ) -> AsyncIterator[Genjin]:
     """With the flows `welcome` and `lead`. Without `wecom_url`, the sink stands for WeCom."""
     port = stack.ports.take()
-    with _empty_temporal(stack):
+    with empty_temporal(stack):
         async with serving() as sink:
             settings = {
                 "workspaces": {"default": {"wecom": app_settings(wecom_url or sink.url), "timezone": _zone_at_noon()}}
@@ -300,7 +300,7 @@ async def textbook(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
     async with serving() as sink:
         setup = _setup(stack, sink, stack.temporal_address)
         commands = {"worker": [module, "worker"], "bridge/front": [module, "front"]}
-        with _empty_temporal(stack), _baseline(setup, folder, commands) as processes:
+        with empty_temporal(stack), _baseline(setup, folder, commands) as processes:
             contender = OnTemporal(stack, sink, setup.port, setup.queue, processes)
             contender.watch(stack, await Client.connect(stack.temporal_address))
             async with contender.connected():

@@ -20,6 +20,7 @@ from benchmarks.compared import ADDS, Sample
 from benchmarks.contenders import DBOS, TEXTBOOK
 from benchmarks.cpu import HARNESS, PROCESSES, own_ms
 from benchmarks.crowded import WAKING
+from benchmarks.floor import STEPS
 from benchmarks.programs import GENJIN, RELEASED, RELEASED_COMMIT
 
 Results = dict[tuple[str, str], list[Sample]]
@@ -30,6 +31,7 @@ UNITS = {
     "jobs": "jobs a second",
     "mixed": "jobs a second",
     "flows": "runs a second",
+    "floor": "workflows a second",
     "burst": "welcomed within 20 s",
     "callbacks": "callbacks a second",
     "growth": "runs a second",
@@ -121,6 +123,7 @@ class Report:
             "",
             *table(released, _measured(self._against_released())),
             *table(baselines, _measured(self._against_baselines())),
+            *table(("Workflows that do no work", "A second", "÷ the textbook's jobs"), _measured(self._floor())),
             *self._day(),
             *table(("MongoDB commands for one event", "Now", RELEASED_COMMIT), list(self._reads())),
             *table(("genjin alone", "Small", "Ten times as large"), _measured(self._alone())),
@@ -185,6 +188,11 @@ class Report:
         ):
             ours, *theirs = (self._of(row, who, figure) for who in (GENJIN, TEXTBOOK, DBOS))
             yield [title, *map(_number, (ours, *theirs)), *(_times(_ratio(ours, each)) for each in theirs)]
+
+    def _floor(self) -> Iterator[list[str]]:
+        for name in STEPS:
+            rate = self._of("floor", name)
+            yield [f"With {name}", _number(rate), _times(_ratio(rate, self._of("jobs", TEXTBOOK)))]
 
     def _day(self) -> Iterator[str]:
         for sample in self.results.get(("day", GENJIN), ()):
