@@ -29,6 +29,14 @@ class Tick(Service):
             await sleep(_TICK - monotonic_ms() % _TICK)
 
     @contextmanager
+    def crowded_by(self, pieces: int) -> Iterator[None]:
+        self.crowd += pieces
+        try:
+            yield
+        finally:
+            self.crowd -= pieces
+
+    @contextmanager
     def round_trip(self, batcher: object) -> Iterator[None]:
         self._round_trips[batcher] = monotonic_ms()
         try:

@@ -17,8 +17,6 @@ from engine.runtime.lanes import Lanes
 from genjin.durations import SECOND
 from genjin.machine.payloads import EffectRequest, InboxQuery, Progress
 
-# An instance that shows no sign of life for this long waits for a far side, or runs on another worker.
-_QUIET_FOR = 500
 _STUCK_FROM_ATTEMPT = 3
 
 _JOB_LATENCY = Histogram(
@@ -49,14 +47,11 @@ class _Observed(ActivityInboundInterceptor):
         ref = given.query.ref if isinstance(given, EffectRequest) else given.ref
         if isinstance(given, Progress) and (given.resting or given.finished):
             self._lanes.leave(ref)
-        else:
-            self._lanes.stay(ref)
-            self._lanes.leave_within(ref, _QUIET_FOR)
         is_a_jobs_last_save = isinstance(given, Progress) and given.job and given.finished
         job = await self._instances.as_started(ref) if is_a_jobs_last_save else None
         info = activity.info()
         try:
-            with self._lanes.in_activity(ref):
+            with self._lanes.in_activity(ref, keeps_place=info.is_local):
                 result = await super().execute_activity(input)
         except OUTAGE:
             raise

@@ -4,6 +4,7 @@ import asyncio
 import random
 import secrets
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from activities.action import RefusedAtTheGate
 from activities.tasks import making
@@ -11,6 +12,7 @@ from activities.tasks.checking import Checked, check_all
 from activities.tasks.members import Members, address, asked_to_leave, message_of, taken_out
 from activities.tasks.replacing import LONGEST_WAIT, QUIET_FOR, tell_holders
 from adapters.background import for_each
+from adapters.batching import Tick
 from adapters.checkpoints import checkpoint
 from adapters.clock import monotonic_ms, now_ms, sleep
 from adapters.mongo.catalog import Catalog
@@ -38,7 +40,7 @@ class _LargeClosings(Service):
     """A campaign's gatherings all close together. If all were checked at once, a welcome would queue behind them."""
 
     def __init__(self, services: Services) -> None:
-        self.places = asyncio.Semaphore(_LARGE_CLOSINGS_AT_ONCE)
+        self.turns = asyncio.Semaphore(_LARGE_CLOSINGS_AT_ONCE)
 
 
 async def step(services: Services, leased: Leased) -> None:
@@ -55,14 +57,8 @@ async def step(services: Services, leased: Leased) -> None:
         # Each message that joins brings the next step forward, so these gaps can grow.
         gap = max((now_ms() - task.opened_at) // 4, _SHORTEST_GAP)
         await leased.come_back(min(now_ms() + gap, task.opened_at + _longest(task)))
-    elif not await services.get(TaskMembers).are_more_than(task.id, _MOST_IN_A_SMALL_GATHERING):
-        await _close(services, leased, members)
-    elif (places := services.get(_LargeClosings).places).locked():
-        # Waiting here would take up a place that a withdrawal may need.
-        await leased.come_back(now_ms() + random.randrange(SECOND // 2, 3 * SECOND))
     else:
-        async with places:
-            await _close(services, leased, members)
+        await _close_in_its_turn(services, leased, members)
 
 
 def _longest(task: Task) -> int:
@@ -93,6 +89,18 @@ async def _more_are_coming(services: Services, task: Task) -> bool:
         or await services.get(Inbox).has_unrouted(origin.workspace, triggers, origin.employee)
         or await any_instance()
     )
+
+
+async def _close_in_its_turn(services: Services, leased: Leased, members: Members) -> None:
+    size, turns = await services.get(TaskMembers).count(leased.task.id), services.get(_LargeClosings).turns
+    is_large = size > _MOST_IN_A_SMALL_GATHERING
+    if is_large and turns.locked():
+        # Waiting here would take up a place that a withdrawal may need.
+        await leased.come_back(now_ms() + random.randrange(SECOND // 2, 3 * SECOND))
+        return
+    async with turns if is_large else nullcontext():
+        with services.get(Tick).crowded_by(size):
+            await _close(services, leased, members)
 
 
 async def _close(services: Services, leased: Leased, members: Members) -> None:

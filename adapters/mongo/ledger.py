@@ -26,6 +26,8 @@ from genjin.machine.state import Effect
 
 # The workflow withdraws on time. This much later, the reconciler stops relying on it.
 WITHDRAW_GRACE = 10 * MINUTE
+LEAVERS = "leavers"
+"""The index of the members that are to be taken out of their tasks."""
 _LARGEST_CACHED = 16 * limits.KIB
 
 
@@ -92,6 +94,7 @@ class Ledger(Service):
         IndexModel(["leaseUntil"], partialFilterExpression={"leaseUntil": {"$exists": True}}),
         IndexModel(["withdrawAt"], partialFilterExpression={"withdrawAt": {"$exists": True}}),
         IndexModel(["task"], partialFilterExpression={"task": {"$exists": True}}),
+        IndexModel(["task", "leaving"], name=LEAVERS, partialFilterExpression={"leaving": {"$exists": True}}),
         IndexModel(["member.recipient", "workspace"], partialFilterExpression={"task": {"$exists": True}}),
         IndexModel(["workspace", "claimedAt"], partialFilterExpression={"state": "unknown"}),
     )

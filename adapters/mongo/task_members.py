@@ -15,7 +15,7 @@ from pymongo import UpdateOne
 from adapters.clock import now_ms
 from adapters.mongo.batched import Batched, Written
 from adapters.mongo.connection import STORED_FORMAT, Document
-from adapters.mongo.ledger import WITHDRAW_GRACE, Ledger, LedgerEntry, Membership
+from adapters.mongo.ledger import LEAVERS, WITHDRAW_GRACE, Ledger, LedgerEntry, Membership
 from adapters.sealing import Sealer
 from adapters.services import Service, Services
 from genjin.durations import DAY
@@ -63,11 +63,12 @@ class TaskMembers(Service):
         return {"member": member.to_document(), "arguments": self._sealer.seal(to_bytes(arguments))}
 
     async def of(self, task: str, *, only_leaving: bool = False) -> list[LedgerEntry]:
-        leaving = {"leaving": {"$exists": True}} if only_leaving else {}
-        return await self._find({"task": {"$eq": task, "$exists": True}, **leaving})
+        if only_leaving:
+            return await self._find(_members_of(task) | {"leaving": {"$exists": True}}, hint=LEAVERS)
+        return await self._find(_members_of(task))
 
-    async def are_more_than(self, task: str, count: int) -> bool:
-        return await self._collection.count_documents({"task": {"$eq": task, "$exists": True}}, limit=count + 1) > count
+    async def count(self, task: str) -> int:
+        return await self._collection.count_documents(_members_of(task))
 
     async def addressed_to(self, workspace: str, recipients: Sequence[str]) -> list[LedgerEntry]:
         return await self._find({"member.recipient": {"$in": recipients}, "workspace": workspace, **_IN_A_TASK})
@@ -77,8 +78,8 @@ class TaskMembers(Service):
         unfinished = [{"withdrawAt": {"$exists": True}}, {"leaseUntil": {"$exists": True}}]
         return await self._find({"$or": unfinished, "format": 1, "action": action, "repeatable": False})
 
-    async def _find(self, query: Document) -> list[LedgerEntry]:
-        found = await self._collection.find(query, batch_size=5000).to_list()
+    async def _find(self, query: Document, hint: str | None = None) -> list[LedgerEntry]:
+        found = await self._collection.find(query, batch_size=5000, hint=hint).to_list()
         return sorted((LedgerEntry.model_validate(each) for each in found), key=lambda entry: entry.claimed_at)
 
     async def move(self, entries: Sequence[LedgerEntry], source: str, target: str) -> None:
@@ -117,3 +118,7 @@ class TaskMembers(Service):
         if entries:
             query = {"_id": {"$in": [entry.key for entry in entries]}, "task": task, **only_if}
             await self._collection.update_many(query, change, hint="_id_")
+
+
+def _members_of(task: str) -> Document:
+    return {"task": {"$eq": task, "$exists": True}}

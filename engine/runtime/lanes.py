@@ -15,8 +15,10 @@ from adapters.services import Service, Services
 from genjin.durations import SECOND
 
 # More places make fuller round trips to MongoDB, but all that is under way slows a welcome.
-_PLACES: dict[Lane, int] = {"live": 96, "bulk": 48, "jobs": 64}
+_PLACES: dict[Lane, int] = {"live": 96, "bulk": 48, "jobs": 96}
 _FEWEST_PLACES = 4
+# An instance that shows no sign of life for this long has gone to sleep, or runs on another worker.
+_QUIET_FOR = 500
 # With more welcomes a second than a worker can run workflows, the workflows wait: a welcome code lives 20 seconds.
 _WELCOMES_IN_A_FLOOD = 40
 
@@ -49,7 +51,7 @@ class Lanes(Service):
         self._tick.crowd += 1
 
     def leave(self, ref: str) -> None:
-        self.stay(ref)
+        self._stay(ref)
         if lane := self._lane_of.pop(ref, None):
             self._taken[lane] -= 1
             self._tick.crowd -= 1
@@ -60,20 +62,23 @@ class Lanes(Service):
         if ref in self._lane_of and ref not in self._expiries:
             self._expiries[ref] = asyncio.get_running_loop().call_later(duration / SECOND, self.leave, ref)
 
-    def stay(self, ref: str) -> None:
-        """Take back `leave_within`."""
-        if expiry := self._expiries.pop(ref, None):
-            expiry.cancel()
+    def expect_activity(self, ref: str, *, temporal_took: int) -> None:
+        """After a start or a wake. Its task may go to another worker, and then nothing here would free its place.
+
+        A slow Temporal is slow to hand out the task too. Freeing the place early would only add to its queue.
+        """
+        self.leave_within(ref, _QUIET_FOR + 4 * temporal_took)
 
     @contextmanager
-    def in_activity(self, ref: str) -> Iterator[None]:
+    def in_activity(self, ref: str, *, keeps_place: bool) -> Iterator[None]:
         """An instance that a timer woke has no place in a lane, but it adds to the crowd all the same."""
-        newcomers = int(ref not in self._lane_of)
-        self._tick.crowd += newcomers
+        if keeps_place:
+            self._stay(ref)
         try:
-            yield
+            with self._tick.crowded_by(int(ref not in self._lane_of)):
+                yield
         finally:
-            self._tick.crowd -= newcomers
+            self.leave_within(ref, _QUIET_FOR)
 
     def saw_welcome(self) -> None:
         self._welcome_times.append(monotonic_ms())
@@ -83,10 +88,16 @@ class Lanes(Service):
         changed = self._most_places + 1 if in_time else self._most_places // 2
         self._most_places = min(max(changed, _FEWEST_PLACES), max(_PLACES.values()))
 
+    def _stay(self, ref: str) -> None:
+        if expiry := self._expiries.pop(ref, None):
+            expiry.cancel()
+
     def _places(self, lane: Lane) -> int:
         times = self._welcome_times
         is_flood = len(times) == _WELCOMES_IN_A_FLOOD and monotonic_ms() - times[0] < SECOND
-        return _FEWEST_PLACES if is_flood else min(_PLACES[lane], self._most_places)
+        # Work that has no place in a lane, such as checking a large batch, is not to be slowed by more of the backlog.
+        gives_way = lane == "bulk" and self._tick.crowd > sum(_PLACES.values())
+        return _FEWEST_PLACES if is_flood or gives_way else min(_PLACES[lane], self._most_places)
 
     def _free_places(self, lane: Lane) -> int:
         return self._places(lane) - self._taken[lane]

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from adapters import tracing
 from adapters.background import Tasks, report
 from adapters.checkpoints import checkpoint
-from adapters.clock import now_ms
+from adapters.clock import monotonic_ms, now_ms
 from adapters.lanes import Lane
 from adapters.mongo import transitions
 from adapters.mongo.catalog import Catalog
@@ -33,8 +33,6 @@ ENTRY_MEMO = "entry"
 # A worker that dies mid-task costs its instances this long.
 _TASK_TIMEOUT = timedelta(seconds=8)
 _OLD_RUN_CLOSES_IN = 100
-# The first task may go to another worker, and then nothing here would see the instance come to rest.
-_FIRST_ACTIVITY_EXPECTED = 500
 _PAUSE_AFTER_FAILURE = 500
 
 
@@ -76,6 +74,7 @@ class Starter(Service):
 
     async def _start(self, record: Record, definition: Definition | None) -> None:
         """If it fails, the record's lease runs out and it is tried again."""
+        began = monotonic_ms()
         try:
             with tracing.span(f"start {record.flow}", SpanKind.PRODUCER, record.traceparent, instance=record.id):
                 if record.launch > 1:
@@ -91,7 +90,7 @@ class Starter(Service):
             self._lanes.leave_within(record.ref, _PAUSE_AFTER_FAILURE)
         else:
             self._lanes.temporal_answered(in_time=True)
-            self._lanes.leave_within(record.ref, _FIRST_ACTIVITY_EXPECTED)
+            self._lanes.expect_activity(record.ref, temporal_took=monotonic_ms() - began)
             checkpoint("started", record.customer)
 
     async def _start_workflow(self, record: Record, definition: Definition) -> None:

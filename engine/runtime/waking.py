@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from adapters.background import report
 from adapters.checkpoints import checkpoint
-from adapters.clock import now_ms
+from adapters.clock import monotonic_ms, now_ms
 from adapters.lanes import Lane
 from adapters.mongo import transitions
 from adapters.mongo.inbox import StoredEvent, customer_of
@@ -17,8 +17,6 @@ from engine.runtime.lanes import Lanes
 
 _FAN_OUT_FROM = 100
 _MOST_SIGNALS = 64
-# An instance that is woken here may run on another worker, where nothing frees its place in this one's lane.
-_RUNS_WITHIN = 500
 
 
 class Waker(Service):
@@ -54,9 +52,10 @@ class Waker(Service):
             return
         for sleeper in sleepers:
             self._lanes.enter(lane, sleeper.ref)
+        began = monotonic_ms()
         results = await self._signal(sleepers)
         for sleeper in sleepers:
-            self._lanes.leave_within(sleeper.ref, _RUNS_WITHIN)
+            self._lanes.expect_activity(sleeper.ref, temporal_took=monotonic_ms() - began)
         checkpoint("woken", "anyone")
         not_running = [sleeper.ref for sleeper, result in zip(sleepers, results, strict=True) if result is False]
         await self._instances.apply_to_each(not_running, transitions.check_now(now_ms()))

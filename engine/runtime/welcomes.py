@@ -40,15 +40,13 @@ class Welcomes(Service):
         """
         query = InboxQuery(ref=record.ref, revision=0, subscription=record.subscription(definition), cursor=Cursor())
         self._lanes.saw_welcome()
-        self._tick.crowd += 1
         try:
-            copy = await self._services.get(FirstCopies).of(record, definition)
-            if welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone, copy=copy):
-                await self._effects.perform(welcome, query, record)
+            with self._tick.crowded_by(1):
+                copy = await self._services.get(FirstCopies).of(record, definition)
+                if welcome := opening_welcome(definition, record.trigger, ref=record.ref, zone=record.zone, copy=copy):
+                    await self._effects.perform(welcome, query, record)
         except Exception as error:
             report("welcome.failed", error, instance=record.id)
-        finally:
-            self._tick.crowd -= 1
 
     async def send_postponed(self, consent: StoredEvent) -> bool:
         """The welcome that WeCom refused until the customer consented. False if it is worth trying again."""

@@ -1,9 +1,12 @@
 """The life of an instance's record, with no MongoDB: each transition is applied to a plain document."""
 
+from dataclasses import replace
+
 import pytest
 
 from adapters.mongo import transitions
 from adapters.mongo.record import Problem, Record, Stage
+from genjin.durations import DAY, HOUR, SECOND
 from genjin.machine.outcomes import Failed
 from genjin.machine.state import load_state
 from tests.core.playing import tell
@@ -123,3 +126,16 @@ def test_two_people_who_ask_for_a_workflow_at_once_get_one(transition):
     stored = at(Stage.CLOSED if transition is retrying else Stage.STUCK)
     seen = stored.record
     assert [stored.apply(transition(seen)), stored.apply(transition(seen)), stored.record.launch] == [True, False, 2]
+
+
+def test_an_instance_is_looked_for_in_temporal_only_when_it_should_have_saved_again():
+    def checked_after(progress):
+        return transitions.save(progress, NOW, with_ending=False).values["checkAt"] - NOW
+
+    workflow = Workflow("{id: wait, delay: 1h}")
+    workflow.reads()
+    sleeping = workflow.saves()
+    assert checked_after(sleeping) == HOUR + 30 * SECOND
+    assert checked_after(replace(sleeping, resting=False)) == 30 * SECOND
+    # As a batch's member does, until its employee taps.
+    assert checked_after(replace(sleeping, next_timer_at=None)) == DAY

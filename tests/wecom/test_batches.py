@@ -84,6 +84,30 @@ def batch(play):
 SENT, VOIDED, UNKNOWN = ("delivered", "sent"), ("withdrawn", "voided"), ("unknown", "unknown")
 
 
+async def test_large_gatherings_take_turns_and_each_becomes_one_task(batch, sandbox, system):
+    customers_of = {f"{batch.employee}-{e}": [f"{batch.flow}-{e}-{n}" for n in range(51)] for e in range(3)}
+    for employee, customers in customers_of.items():
+        sandbox.add_customers(employee, customers)
+    being_made, most_at_once = set(), 0
+
+    async def answer_slowly(call):
+        nonlocal most_at_once
+        being_made.add(call["body"]["sender"])
+        most_at_once = max(most_at_once, len(being_made))
+        await asyncio.sleep(3)
+        being_made.remove(call["body"]["sender"])
+
+    sandbox.before(CREATE, answer_slowly, containing=batch.employee, times=3)
+    await batch.publish()
+    rows = "".join(f"{employee},{name}\n" for employee, names in customers_of.items() for name in names)
+    listed = f"employeeId,customerId\n{rows}".encode()
+    await enroll(system.services, "default", batch.flow, listed, by="tester", file="list.csv")
+    await eventually(lambda: all(sandbox.tasks(employee=employee) for employee in customers_of), timeout=90)
+    for employee, customers in customers_of.items():
+        assert [sorted(task["holders"]) for task in sandbox.tasks(employee=employee)] == [sorted(customers)]
+    assert most_at_once <= 2
+
+
 async def test_an_enrolment_is_one_tap_and_no_instance_is_woken_until_it(batch, sandbox, system):
     await batch.publish()
     stranger, *contacts = await batch.enrol(60, strangers=1)
