@@ -140,7 +140,7 @@ async def test_a_cloud_event_fits(shop, api):
     ("method", "path", "body", "status", "cause"),
     [
         ("POST", "/events", b"{type: 1}", 400, "not valid JSON"),
-        ("POST", "/events", b"[" * 5000, 413, "nested"),
+        ("POST", "/events", b"[" * 5000 + b"]" * 5000, 413, "nested"),
         ("POST", "/events", b'{"type": "a.b", "data": {"x": "%s"}}' % (b"x" * limits.EVENT_BYTES), 413, "256 KiB"),
         ("POST", "/flows", b" " * (limits.REQUEST_BYTES + 1), 413, "1 MiB"),
         ("POST", "/flows", b'{"files": {"a.yaml": "\\ud800"}}', 400, "a.yaml:1"),

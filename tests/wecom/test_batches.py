@@ -94,10 +94,10 @@ async def test_large_gatherings_take_turns_and_each_becomes_one_task(batch, sand
         nonlocal most_at_once
         being_made.add(call["body"]["sender"])
         most_at_once = max(most_at_once, len(being_made))
-        await asyncio.sleep(3)
+        await asyncio.sleep(1.5)
         being_made.remove(call["body"]["sender"])
 
-    sandbox.before(CREATE, answer_slowly, containing=batch.employee, times=3)
+    sandbox.after(CREATE, answer_slowly, containing=batch.employee, times=3)
     await batch.publish()
     rows = "".join(f"{employee},{name}\n" for employee, names in customers_of.items() for name in names)
     listed = f"employeeId,customerId\n{rows}".encode()

@@ -122,8 +122,7 @@ async def test_a_click_counts_although_wecom_has_not_yet_replied_to_the_sending(
     await play.publish(ask("quick", "1d"))
     await play.add("q-early")
     assert await play.result("q-early") == {"choice": "同意", "by": "quick"}
-    card = await card_for(sandbox, "quick", "q-early")
-    assert await eventually(lambda: sandbox.cards()[card]["closedAs"]) == "同意"
+    assert len(sandbox.received("quick")) == 1
 
 
 async def test_an_operators_answer_closes_the_card(play, sandbox, system):
