@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from adapters.clock import now_ms
 from adapters.mongo import transitions
 from adapters.mongo.filters import InstanceFilter
 from adapters.mongo.instances import Instances
@@ -186,7 +187,9 @@ async def test_a_refusal_has_a_code_and_values_beside_its_sentence(shop, run):
 
 async def test_an_instance_whose_workflow_is_lost_is_listed_as_stuck_and_retried(shop, run):
     lost, _ = await shop.waiting("c1", "c2")
-    ref, problem = (await shop.system.record(lost)).ref, Problem(kind="lost", since=1, detail="it has no workflow")
+    # The workflow is really still there. With an earlier time the reconciler would look again, and clear the mark.
+    problem = Problem(kind="lost", since=now_ms(), detail="it has no workflow")
+    ref = (await shop.system.record(lost)).ref
     await shop.system.services.get(Instances).apply(ref, transitions.get_stuck(problem))
     [listed] = (await run("list", "--stuck", "--json")).json
     assert (listed["id"], listed["stuck"], listed["reason"]) == (lost, "lost", "stuck: it has no workflow")
