@@ -8,6 +8,7 @@ import pytest
 
 from adapters.clock import now_ms
 from adapters.mongo.enrolments import Enrolments
+from adapters.mongo.instances import Instances
 from adapters.mongo.messages import Messages
 from engine.operations.enroll import enroll
 from engine.operations.versions import set_paused
@@ -217,10 +218,14 @@ async def test_each_member_passes_the_gate_when_the_task_is_made(batch, sandbox,
     await eventually(lambda: equals(all_wait("paused"), 2))
     assert sandbox.tasks(employee=batch.employee) == []
 
+    # An instance that has not yet saved that it is held is released a few seconds later, into a task of its own.
+    held = {"flow": batch.flow, "paused": True, "resting": True}
+    await eventually(lambda: equals(system.services.get(Instances).collection.count_documents(held), 2))
     await set_paused(system.services, "default", batch.flow, False, by="tester")
     [task] = await batch.tasks(1)
+    assert sorted(task["holders"]) == others
     sandbox.tap(employee=batch.employee)
-    assert (sorted(task["holders"]), await batch.ends()) == (others, [VOIDED, ("skipped", "condition"), SENT, SENT])
+    assert await batch.ends() == [VOIDED, ("skipped", "condition"), SENT, SENT]
 
 
 async def equals(found, expected):
