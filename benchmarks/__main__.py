@@ -21,12 +21,13 @@ import uvloop
 from benchmarks import alone, backtest, campaign, compared, crowded, day, floor, reads
 from benchmarks.company import running_company
 from benchmarks.compared import Sample, scaled
-from benchmarks.contenders import BASELINES, DBOS, TEXTBOOK, Contender, dbos_lacks, running_genjin
+from benchmarks.contenders import Contender, running_genjin
+from benchmarks.peers import BASELINES, TEXTBOOK, what_is_lacking
 from benchmarks.programs import GENJIN, PRESENT, RELEASED, RELEASED_COMMIT, Program, install_released, released_in
 from benchmarks.report import Report, Results, line
 from cli.stack.servers import Stack
 
-CONTENDERS = (GENJIN, RELEASED, TEXTBOOK, DBOS)
+CONTENDERS = (GENJIN, RELEASED, *BASELINES)
 CROWDED = ("wake", "cancel", "backlog")
 WHO_RUNS = {
     **dict.fromkeys(("latency", "jobs", "flows"), CONTENDERS),
@@ -185,10 +186,11 @@ def compare(options: argparse.Namespace) -> list[str]:
         how += f" Every size is scaled by {options.scale:g}, and the targets are meant for the full sizes."
     needed = {name for row in options.only for name in WHO_RUNS.get(row, ())}
     options.contenders = [name for name in dict.fromkeys(options.contenders) if name in needed]
-    if DBOS in options.contenders and (lacking := dbos_lacks()):
-        say(skipped := f"DBOS is skipped, because {lacking}.")
-        how += f" {skipped}"
-        options.contenders.remove(DBOS)
+    for name in list(options.contenders):
+        if lacking := what_is_lacking(name):
+            say(skipped := f"`{name}` is skipped, because {lacking}.")
+            how += f" {skipped}"
+            options.contenders.remove(name)
     if not options.contenders:
         raise SystemExit("None of these contenders runs any of these rows.")
     began, programs = time.monotonic(), {GENJIN: PRESENT}

@@ -1,19 +1,12 @@
-"""genjin and its baselines, each started on empty servers and removed with all that it left."""
+"""What every contender can be asked to do, and genjin as one: started on empty servers, and removed afterwards."""
 
 import asyncio
-import importlib.util
 import json
-import os
-import secrets
 import shutil
-import sys
-import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Container, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
-from dataclasses import asdict
+from collections.abc import AsyncIterator, Container, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +15,10 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from temporalio.client import Client
 
 from adapters.mongo.connection import Mongo
-from benchmarks import postgres
-from benchmarks.baselines.calls import SETUP_VARIABLE, Setup
-from benchmarks.baselines.front import READY
 from benchmarks.cpu import settle
 from benchmarks.load import Load, event_request, require
 from benchmarks.memory import Finished, run_command
-from benchmarks.programs import ROOT, Program
+from benchmarks.programs import Program
 from benchmarks.sink import Sink, serving
 from cli.sandbox.company import app_settings
 from cli.stack.process import ChildProcess
@@ -36,7 +26,6 @@ from cli.stack.server import Server
 from cli.stack.servers import Stack
 from tests.support.system import System
 
-TEXTBOOK, DBOS = "textbook", "dbos"
 LEAD = "lead.created"
 """The event that starts the flow with three calls."""
 WELCOME = {"action": "sendWelcome", "with": {"text": "你好"}}
@@ -204,26 +193,6 @@ def call_step(url: str, step: object) -> dict[str, Any]:
     return {"action": "requestUrl", "with": {"url": f"{url}/call/${{{{ trigger.customerId }}}}/{step}"}}
 
 
-class Dbos(Contender):
-    _SINCE = "FROM dbos.workflow_status WHERE created_at >= %s"
-
-    def watch(self, server: postgres.Postgres, connection: Any) -> None:
-        self._connection = connection
-        self._watched["PostgreSQL"] = server.process
-
-    async def _value(self, query: str, since: float) -> int:
-        return int((await (await self._connection.execute(query, [int(since * 1000)])).fetchone())[0])
-
-    async def completed(self, since: float) -> int:
-        return await self._value(f"SELECT count(*) {self._SINCE} AND status = 'SUCCESS'", since)
-
-    async def last_completion(self, since: float, but: Container[str] = ()) -> float:
-        return await self._value(f"SELECT max(completed_at) {self._SINCE}", since) / 1000
-
-    async def kept(self, since: float) -> int:
-        return await self._value(f"SELECT count(*) {self._SINCE}", since)
-
-
 @contextmanager
 def empty_temporal(stack: Stack) -> Iterator[None]:
     """Backlogs and timers go with the database, so that they cannot run during the next turn."""
@@ -265,78 +234,3 @@ async def running_genjin(
                 finally:
                     contender.kill()
                     await system.services.get(Mongo).database.command("dropDatabase")
-
-
-def _is_ready(process: ChildProcess) -> bool:
-    return READY in process.log_file.read_text()
-
-
-@contextmanager
-def _baseline(setup: Setup, folder: Path, commands: dict[str, list[str]]) -> Iterator[dict[str, ChildProcess]]:
-    env = os.environ | {SETUP_VARIABLE: json.dumps(asdict(setup))}
-    processes = {
-        name: ChildProcess(name, [sys.executable, "-m", *command], log_file=folder / f"{n}.log", env=env, cwd=ROOT)
-        for n, (name, command) in enumerate(commands.items())
-    }
-    try:
-        for process in processes.values():
-            process.start()
-        for process in processes.values():
-            process.wait_until(partial(_is_ready, process))
-        yield processes
-    finally:
-        for process in processes.values():
-            process.kill()
-
-
-def _setup(stack: Stack, sink: Sink, store: str) -> Setup:
-    queue = f"baseline-{secrets.token_hex(4)}"
-    return Setup(store=store, amqp_url=stack.amqp_url, queue=queue, port=stack.ports.take(), sink_url=sink.url)
-
-
-@asynccontextmanager
-async def textbook(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
-    module = "benchmarks.baselines.textbook"
-    async with serving() as sink:
-        setup = _setup(stack, sink, stack.temporal_address)
-        commands = {"worker": [module, "worker"], "bridge/front": [module, "front"]}
-        with empty_temporal(stack), _baseline(setup, folder, commands) as processes:
-            contender = OnTemporal(stack, sink, setup.port, setup.queue, processes)
-            contender.watch(stack, await Client.connect(stack.temporal_address))
-            async with contender.connected():
-                yield contender
-
-
-def dbos_lacks() -> str | None:
-    if importlib.util.find_spec("dbos") is None:
-        return "dbos is not installed: .venv/bin/pip install -c constraints.txt -e '.[bench]'"
-    if postgres.find_programs() is None:
-        return "PostgreSQL's initdb is not on PATH or in `pg_config --bindir`"
-    return None
-
-
-@asynccontextmanager
-async def dbos(stack: Stack, folder: Path) -> AsyncIterator[Contender]:
-    import psycopg  # comes with dbos, which is optional
-
-    programs = postgres.find_programs()
-    assert programs
-    with tempfile.TemporaryDirectory() as data:
-        server = postgres.Postgres(programs, Path(data), stack.ports.take())
-        try:
-            server.start()
-            async with serving() as sink, await psycopg.AsyncConnection.connect(server.url, autocommit=True) as client:
-                setup = _setup(stack, sink, server.url)
-                with _baseline(setup, folder, {"worker": ["benchmarks.baselines.on_dbos"]}) as processes:
-                    contender = Dbos(stack, sink, setup.port, setup.queue, processes)
-                    contender.watch(server, client)
-                    async with contender.connected():
-                        yield contender
-        finally:
-            server.process.stop()
-
-
-BASELINES: dict[str, Callable[[Stack, Path], AbstractAsyncContextManager[Contender]]] = {
-    TEXTBOOK: textbook,
-    DBOS: dbos,
-}

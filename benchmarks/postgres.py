@@ -1,4 +1,4 @@
-"""A PostgreSQL server on loopback, for the DBOS baseline."""
+"""A PostgreSQL server on loopback, for the DBOS and n8n baselines."""
 
 import os
 import pwd

@@ -17,10 +17,10 @@ import psutil
 from benchmarks.alone import LARGE, SMALL
 from benchmarks.campaign import TAPPED_AFTER_S
 from benchmarks.compared import ADDS, Sample
-from benchmarks.contenders import DBOS, TEXTBOOK
 from benchmarks.cpu import HARNESS, PROCESSES, own_ms
 from benchmarks.crowded import WAKING
 from benchmarks.floor import STEPS
+from benchmarks.peers import DBOS, N8N, TEXTBOOK
 from benchmarks.programs import GENJIN, RELEASED, RELEASED_COMMIT
 
 Results = dict[tuple[str, str], list[Sample]]
@@ -41,6 +41,7 @@ UNITS = {
     "campaign": "CPU ms a message",
     **dict.fromkeys(("cancel", "backtest", "day"), "s"),
 }
+_PEERS = {TEXTBOOK: "textbook", DBOS: "DBOS", N8N: "n8n"}
 _SERVERS = [name for name in PROCESSES if name != HARNESS]
 
 
@@ -116,7 +117,7 @@ class Report:
 
     def markdown(self, how: str) -> str:
         released = ("Work", "Now", RELEASED_COMMIT, "Gain", "Must reach", "Aim")
-        baselines = ("Work", "genjin", "Textbook Temporal", "DBOS", "genjin ÷ textbook", "genjin ÷ DBOS")
+        baselines = ("Work", "genjin", *_PEERS.values(), *(f"genjin ÷ {title}" for title in _PEERS.values()))
         notes = [f"- `{row}`, {who}: {all[-1].note}." for (row, who), all in self.results.items() if all[-1].note]
         lines = [
             f"{hardware()} {how}",
@@ -186,7 +187,7 @@ class Report:
             (f"Customers welcomed within 20 s, of {self._events('burst')} added at once", "burst", median),
             ("Callbacks answered a second, each journaled first", "callbacks", median),
         ):
-            ours, *theirs = (self._of(row, who, figure) for who in (GENJIN, TEXTBOOK, DBOS))
+            ours, *theirs = (self._of(row, who, figure) for who in (GENJIN, *_PEERS))
             yield [title, *map(_number, (ours, *theirs)), *(_times(_ratio(ours, each)) for each in theirs)]
 
     def _floor(self) -> Iterator[list[str]]:
