@@ -21,7 +21,8 @@ LATENCY_EVENTS = 30
 CALLBACKS = 16000
 CALLBACK_SECONDS = 4
 
-_WARM_UP = 30
+# n8n goes on getting faster for about this many runs, while Node.js compiles it.
+_WARM_UP = 200
 _POLL_S = 0.1
 _PATIENCE_S = 90
 
