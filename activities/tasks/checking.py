@@ -22,7 +22,7 @@ Checked = LedgerEntry | Outcome | None
 """The entry as it may go; or the outcome with which it leaves; or None if it must wait."""
 
 # Other work gets the event loop between so many members.
-_AT_ONCE = 250
+_AT_ONCE = 100
 
 
 async def check_all(services: Services, entries: Sequence[LedgerEntry]) -> list[Checked]:

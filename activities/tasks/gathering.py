@@ -1,18 +1,16 @@
 """A gathering stays open while more messages that fell due together are on their way. Then it becomes tasks."""
 
-import asyncio
 import random
 import secrets
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from activities.action import RefusedAtTheGate
 from activities.tasks import making
 from activities.tasks.checking import Checked, check_all
 from activities.tasks.members import Members, address, asked_to_leave, message_of, taken_out
 from activities.tasks.replacing import LONGEST_WAIT, QUIET_FOR, tell_holders
+from activities.tasks.turns import Turns
 from adapters.background import for_each
-from adapters.batching import Tick
 from adapters.checkpoints import checkpoint
 from adapters.clock import monotonic_ms, now_ms, sleep
 from adapters.mongo.catalog import Catalog
@@ -22,25 +20,16 @@ from adapters.mongo.instances import Instances
 from adapters.mongo.ledger import LedgerEntry
 from adapters.mongo.task_members import TaskMembers
 from adapters.mongo.tasks import Leased, LeaseLost, Task, Tasks
-from adapters.services import Service, Services
+from adapters.services import Services
 from genjin.actions.batches import in_tasks
 from genjin.durations import MINUTE, SECOND
 
 _LONGEST_GATHERING = 15 * MINUTE
-_SHORTEST_GAP = 250
+_SHORTEST_GAP, _LONGEST_GAP = 250, 5 * SECOND
 # A member whose instance is just taking in an event is waited for, since leaving it behind costs the employee a tap.
 _CHECKS_OF_STRAGGLERS = 6
 _CHECK_LASTS = SECOND
 _TASKS_AT_ONCE = 8
-_MOST_IN_A_SMALL_GATHERING = 50
-_LARGE_CLOSINGS_AT_ONCE = 2
-
-
-class _LargeClosings(Service):
-    """A campaign's gatherings all close together. If all were checked at once, a welcome would queue behind them."""
-
-    def __init__(self, services: Services) -> None:
-        self.turns = asyncio.Semaphore(_LARGE_CLOSINGS_AT_ONCE)
 
 
 async def step(services: Services, leased: Leased) -> None:
@@ -54,8 +43,9 @@ async def step(services: Services, leased: Leased) -> None:
     if now_ms() < ready_at:
         await leased.come_back(ready_at, ready_at=ready_at)
     elif await _more_are_coming(services, task):
-        # Each message that joins brings the next step forward, so these gaps can grow.
-        gap = max((now_ms() - task.opened_at) // 4, _SHORTEST_GAP)
+        # Each message that joins brings the next step forward, so these gaps can grow. They stay short all the same,
+        # since the last one to join may still be saving, and then looks like one that is yet to come.
+        gap = min(max((now_ms() - task.opened_at) // 4, _SHORTEST_GAP), _LONGEST_GAP)
         await leased.come_back(min(now_ms() + gap, task.opened_at + _longest(task)))
     else:
         await _close_in_its_turn(services, leased, members)
@@ -92,15 +82,13 @@ async def _more_are_coming(services: Services, task: Task) -> bool:
 
 
 async def _close_in_its_turn(services: Services, leased: Leased, members: Members) -> None:
-    size, turns = await services.get(TaskMembers).count(leased.task.id), services.get(_LargeClosings).turns
-    is_large = size > _MOST_IN_A_SMALL_GATHERING
-    if is_large and turns.locked():
+    size, turns = await services.get(TaskMembers).count(leased.task.id), services.get(Turns)
+    if turns.would_wait(size):
         # Waiting here would take up a place that a withdrawal may need.
         await leased.come_back(now_ms() + random.randrange(SECOND // 2, 3 * SECOND))
         return
-    async with turns if is_large else nullcontext():
-        with services.get(Tick).crowded_by(size):
-            await _close(services, leased, members)
+    async with turns.taken_for(size):
+        await _close(services, leased, members)
 
 
 async def _close(services: Services, leased: Leased, members: Members) -> None:

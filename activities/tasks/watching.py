@@ -1,11 +1,12 @@
 """An open task is read now and then, and at once when something has happened to one of its members."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from activities.tasks import reading, replacing
 from activities.tasks.making import FIRST_READ
 from activities.tasks.members import Members
 from activities.tasks.reminding import remind_if_due
+from activities.tasks.turns import Turns
 from adapters.clock import now_ms
 from adapters.mongo.ledger import LedgerEntry
 from adapters.mongo.tasks import Leased
@@ -64,7 +65,10 @@ async def _read(
             await members.settle([(entry, _CANCELLED_ELSEWHERE) for entry in await members.present()])
             return []
         if any(holder.has_sent for holder in holders):
-            rest = await reading.settle_sent(api, msgid, holders, members, entries or await members.present())
+            # A task that somebody has yet to send may have to be withdrawn, so it must not wait for a turn.
+            is_sent = all(holder.has_sent for holder in holders)
+            async with services.get(Turns).taken_for(leased.task.size) if is_sent else nullcontext():
+                rest = await reading.settle_sent(api, msgid, holders, members, entries or await members.present())
             entries = rest.unsent + rest.under_way
         if entries != []:
             await remind_if_due(api, leased, [holder.employee for holder in holders if not holder.has_sent])

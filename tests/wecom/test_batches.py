@@ -10,14 +10,16 @@ from adapters.clock import now_ms
 from adapters.mongo.enrolments import Enrolments
 from adapters.mongo.instances import Instances
 from adapters.mongo.messages import Messages
+from adapters.mongo.tasks import Tasks
 from engine.operations.enroll import enroll
 from engine.operations.versions import set_paused
-from genjin.durations import SECOND
+from genjin.durations import MINUTE, SECOND
 from genjin.times import from_ms, parse_time
 from tests.support.waiting import eventually
 from tests.wecom.play import Play, kinds
 
 CREATE, READ = "externalcontact/add_msg_template", "externalcontact/get_groupmsg_task"
+RESULTS = "externalcontact/get_groupmsg_send_result"
 CANCEL, REMIND = "externalcontact/cancel_groupmsg_send", "externalcontact/remind_groupmsg_send"
 
 
@@ -85,18 +87,18 @@ def batch(play):
 SENT, VOIDED, UNKNOWN = ("delivered", "sent"), ("withdrawn", "voided"), ("unknown", "unknown")
 
 
-async def test_large_gatherings_take_turns_and_each_becomes_one_task(batch, sandbox, system):
+async def test_large_batches_take_turns_at_being_made_and_at_being_settled(batch, sandbox, system):
     customers_of = {f"{batch.employee}-{e}": [f"{batch.flow}-{e}-{n}" for n in range(51)] for e in range(3)}
     for employee, customers in customers_of.items():
         sandbox.add_customers(employee, customers)
-    being_made, most_at_once = set(), 0
+    under_way = most_at_once = 0
 
     async def answer_slowly(call):
-        nonlocal most_at_once
-        being_made.add(call["body"]["sender"])
-        most_at_once = max(most_at_once, len(being_made))
+        nonlocal under_way, most_at_once
+        under_way += 1
+        most_at_once = max(most_at_once, under_way)
         await asyncio.sleep(1.5)
-        being_made.remove(call["body"]["sender"])
+        under_way -= 1
 
     sandbox.after(CREATE, answer_slowly, containing=batch.employee, times=3)
     await batch.publish()
@@ -107,6 +109,29 @@ async def test_large_gatherings_take_turns_and_each_becomes_one_task(batch, sand
     for employee, customers in customers_of.items():
         assert [sorted(task["holders"]) for task in sandbox.tasks(employee=employee)] == [sorted(customers)]
     assert most_at_once <= 2
+
+    tasks, watched = system.services.get(Tasks).collection, {"origin.flow": batch.flow, "state": "open"}
+    await eventually(lambda: equals(tasks.count_documents(watched), 3))
+    await asyncio.sleep(sandbox.company.rules.dispatch_ms / SECOND)
+    sandbox.after(RESULTS, answer_slowly, containing=batch.employee, times=3)
+    for employee in customers_of:
+        sandbox.tap(task=sandbox.tasks(employee=employee)[0]["msgid"])
+    await tasks.update_many(watched | {"lease": None}, {"$set": {"readAt": 0, "due": 0}})
+    await eventually(lambda: equals(tasks.count_documents(watched), 0), timeout=90)
+    assert set((await batch.statuses()).values()) == {SENT}
+    assert most_at_once <= 2
+
+
+async def test_a_gathering_that_has_been_open_for_long_closes_soon_after_the_last_customer(batch, system):
+    await batch.publish()
+    tasks, gathering = system.services.get(Tasks), {"origin.flow": batch.flow, "state": "gathering"}
+    async with system.services.get(Enrolments).under_way("default", batch.flow):
+        await batch.enrol(2)
+        await eventually(lambda: equals(tasks.collection.count_documents(gathering), 1))
+        await tasks.collection.update_one(gathering, {"$set": {"openedAt": now_ms() - 10 * MINUTE}})
+        await asyncio.sleep(3)
+    # A gap that grew with the gathering's age alone would now be over two minutes.
+    await eventually(lambda: batch.sandbox.tasks(employee=batch.employee), timeout=30)
 
 
 async def test_an_enrolment_is_one_tap_and_no_instance_is_woken_until_it(batch, sandbox, system):
