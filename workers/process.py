@@ -34,8 +34,8 @@ def run_process(name: str, settings: Settings, serve: Callable[[Services, asynci
             await loops.finish()
 
     # Leaving out what was imported keeps collections short. Full ones stay frequent, since only they free the
-    # workflows that Temporal's cache has dropped.
+    # workflows that Temporal's cache has dropped, and a welcome waits for as long as that takes.
     gc.freeze()
-    gc.set_threshold(50_000, 2, 2)
+    gc.set_threshold(10_000, 1, 1)
     with tracing.exporting(name):
         uvloop.run(main())
