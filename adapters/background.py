@@ -80,10 +80,13 @@ async def forever(name: str, step: Callable[[], Awaitable[object]], *, pause: in
 
 
 async def for_each[ItemT](items: Iterable[ItemT], work: Callable[[ItemT], Awaitable[object]], *, at_once: int) -> None:
+    """A failure is raised once the rest of the work has ended, so that none of it outlives this call."""
     pending = iter(items)
 
     async def work_through() -> None:
         for item in pending:
             await work(item)
 
-    await asyncio.gather(*(work_through() for _ in range(at_once)))
+    for failure in await asyncio.gather(*(work_through() for _ in range(at_once)), return_exceptions=True):
+        if failure:
+            raise failure

@@ -7,6 +7,7 @@ from typing import Literal
 
 import stamina
 
+from adapters.background import for_each
 from adapters.checkpoints import checkpoint
 from adapters.clock import now_ms
 from adapters.mongo.customers import CustomerFilter, Customers
@@ -37,6 +38,8 @@ _LONGEST_WAIT = MINUTE + 5 * SECOND
 # What an older import read is too stale to build on.
 _RESUMES_FOR = 12 * HOUR
 _PAGE = 500
+# One employee's pages come one after another, and each waits for WeCom and then for MongoDB.
+_EMPLOYEES_AT_ONCE = 4
 _MOST_PROBLEMS = 1000
 
 
@@ -101,7 +104,7 @@ async def sync_customers(
         dropped=sync.dropped,
         checked=sync.checked,
         events=sorted(sync.events.values(), key=lambda event: (event.employee_id, event.customer_id or "")),
-        problems=sync.problems,
+        problems=sorted(sync.problems, key=lambda problem: problem.employee_id or ""),
     )
 
 
@@ -133,8 +136,8 @@ class _Sync:
             listed = []
             self._problem(None, error.message)
         # One who has contacts in the records and is not listed may have left.
-        for employee in (*listed, *await self._customers.employees(self._workspace)):
-            await self._try_to_import(employee)
+        employees = (*listed, *await self._customers.employees(self._workspace))
+        await for_each(employees, self._try_to_import, at_once=_EMPLOYEES_AT_ONCE)
 
     async def _try_to_import(self, employee: str) -> None:
         if employee.lower() in self._tried:
@@ -156,7 +159,7 @@ class _Sync:
             cursor, count, is_done = known.import_cursor, known.imported, known.import_cursor is None
         else:
             cursor, count, is_done = None, 0, False
-        before, resumed_at = self.contacts, cursor
+        resumed_at = cursor
         self.contacts += count
         while not is_done:
             asked_at = now_ms()
@@ -166,6 +169,7 @@ class _Sync:
                 if cursor is None or cursor != resumed_at or isinstance(error, NeedsAdmin):
                     raise
                 # WeCom does not say how long a cursor lasts.
+                self.contacts -= count
                 cursor, resumed_at, count = None, None, 0
                 continue
             count, is_done = count + len(rows), cursor is None
@@ -176,7 +180,7 @@ class _Sync:
                     id=employee, name=name, import_began_at=self._began_at, import_cursor=cursor, imported=count
                 )
                 await self._employees.put(self._workspace, state)
-            self.contacts = before + count
+            self.contacts += len(rows)
             checkpoint("imported", employee)
             self._progress("importing", self.contacts)
 

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from adapters.mongo.inbox import Inbox
@@ -29,7 +31,11 @@ async def test_everyone_is_imported_with_progress_and_no_event(idle, company):
     assert (await sync(idle, dry_run=True)).contacts == 151 and (await values(idle, "c1"))["name"] is None
     result = await sync(idle, progress=lambda stage, done: told.append((stage, done)))
     assert (result.employees, result.contacts, result.problems) == (2, 151, [])
-    assert [done for stage, done in told if stage == "importing"] == [100, 150, 151]
+    assert [done for stage, done in told if stage == "importing"] in (
+        [1, 101, 151],
+        [100, 101, 151],
+        [100, 150, 151],
+    ), "each page is told of once, whichever employee's comes first"
     found = await whole_copy(idle, "c1", employee="LI")
     assert [found.customer[name] for name in ("name", "employees", "tags", "aliases")] == [
         *("张三", ["li", "wang"], ["VIP"], {"unionId": "u1"})
@@ -38,13 +44,23 @@ async def test_everyone_is_imported_with_progress_and_no_event(idle, company):
     assert company.calls("externalcontact/get") == []
 
 
+async def test_one_employees_slow_list_does_not_hold_up_the_others(idle, company):
+    company.add_customers("li", ["c1"])
+    company.add_customers("wang", ["c2"])
+    both_were_asked_for = asyncio.Barrier(2)
+    company.before(LIST, lambda call: both_were_asked_for.wait(), times=2)
+    result = await asyncio.wait_for(sync(idle), 8)
+    assert (result.contacts, result.problems, len(company.calls(LIST))) == (2, [], 2)
+
+
 @pytest.mark.parametrize("cursor_lasts", [True, False])
 async def test_an_interrupted_import_goes_on_where_it_stopped(idle, company, cursor_lasts):
     company.add_customers("li", [f"a{number}" for number in range(50)])
     company.add_customers("wang", [f"b{number}" for number in range(350)])
 
     def interrupt(stage, done):
-        if done == 250:
+        # After wang's second page, whether or not li's only page is in by then.
+        if done in (200, 250):
             raise ConnectionError
 
     with pytest.raises(ConnectionError):
