@@ -72,7 +72,6 @@ SCENARIOS = {
     "ledger-off": Scenario(senders.killed_after_sending, without="ledger", must_find="sent twice"),
     "failover": Scenario(disasters.failover, servers=partial(servers.replica_set, named=True)),
     "temporal-lost": Scenario(disasters.temporal_lost, servers=servers.own_temporal),
-    "fan-out-and-chain": Scenario(races.fan_out_and_chain),
     "flood": Scenario(races.flood),
     "limits": Scenario(limits.at_the_limits),
     "failover-unnamed": Scenario(disasters.failover, servers=partial(servers.replica_set, named=False)),
@@ -81,6 +80,8 @@ SCENARIOS = {
     "silent-connections": Scenario(disasters.silent_connections, servers=servers.mongo_behind_a_proxy),
     "skewed-clocks": Scenario(disasters.skewed_clocks, skews=disasters.SKEWS),
     "mongo-restored": Scenario(disasters.mongo_restored),
+    # Beside the flood and the failovers, Temporal gets too little of two cores to start its 250 workflows in time.
+    "fan-out-and-chain": Scenario(races.fan_out_and_chain, alone=True),
     "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
     "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
     "batch-soak": Scenario(soak.batch_soak, alone=True),
