@@ -47,6 +47,9 @@ async def step(services: Services, leased: Leased) -> None:
         # since the last one to join may still be saving, and then looks like one that is yet to come.
         gap = min(max((now_ms() - task.opened_at) // 4, _SHORTEST_GAP), _LONGEST_GAP)
         await leased.come_back(min(now_ms() + gap, task.opened_at + _longest(task)))
+    elif await services.get(Tasks).has_planned(task.id):
+        # A worker died while it closed this gathering. Closing before all are back would split the batch.
+        await leased.come_back(now_ms() + _SHORTEST_GAP)
     else:
         await _close_in_its_turn(services, leased, members)
 

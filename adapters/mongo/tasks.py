@@ -272,6 +272,11 @@ class Tasks(Service):
         query = {"_id": task, "lease": task, "origin.batched": False}
         return await self.collection.find_one(query, ["_id"]) is not None
 
+    async def has_planned(self, gathering: str) -> bool:
+        """Whether a task that has not been made holds members of this gathering."""
+        query = {"queue": {"$eq": "live", "$exists": True}, "state": "planned", "origin.gathering": gathering}
+        return await self.collection.find_one(query, ["_id"]) is not None
+
     async def has_rival(self, task: Task) -> bool:
         """Whether the answer is missing for another task of this kind and sender too."""
         alike = {"state": "called", "sender": task.sender, "toGroups": task.to_groups or None}

@@ -10,7 +10,8 @@ from adapters.clock import now_ms
 from adapters.mongo.enrolments import Enrolments
 from adapters.mongo.instances import Instances
 from adapters.mongo.messages import Messages
-from adapters.mongo.tasks import Tasks
+from adapters.mongo.task_members import TaskMembers
+from adapters.mongo.tasks import Task, Tasks
 from engine.operations.enroll import enroll
 from engine.operations.versions import set_paused
 from genjin.durations import MINUTE, SECOND
@@ -132,6 +133,20 @@ async def test_a_gathering_that_has_been_open_for_long_closes_soon_after_the_las
         await asyncio.sleep(3)
     # A gap that grew with the gathering's age alone would now be over two minutes.
     await eventually(lambda: batch.sandbox.tasks(employee=batch.employee), timeout=30)
+
+
+async def test_a_gathering_waits_for_the_members_that_a_dead_worker_had_moved_out_of_it(batch, system):
+    await batch.publish()
+    tasks, members = system.services.get(Tasks), system.services.get(TaskMembers)
+    async with system.services.get(Enrolments).under_way("default", batch.flow):
+        customers = await batch.enrol(3)
+        found = await eventually(lambda: tasks.collection.find_one({"origin.flow": batch.flow, "state": "gathering"}))
+        gathering = Task.model_validate(found)
+        await eventually(lambda: equals(members.count(gathering.id), 3))
+        abandoned = Task(id=f"abandoned-{batch.flow}", state="planned", origin=gathering.origin)
+        await members.move((await members.of(gathering.id))[:2], gathering.id, abandoned.id)
+        await tasks.add_leased(abandoned)
+    assert sorted((await batch.tasks(1))[0]["holders"]) == customers
 
 
 async def test_an_enrolment_is_one_tap_and_no_instance_is_woken_until_it(batch, sandbox, system):
