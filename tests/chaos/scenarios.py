@@ -52,7 +52,6 @@ SCENARIOS = {
     "batch-taps": Scenario(batches.taps_around_the_last_read),
     "opt-out-races-a-send": Scenario(customers.opt_out_races_a_send),
     "killed-during-a-run": Scenario(customers.killed_during_a_run),
-    "killed-during-an-import": Scenario(customers.killed_during_an_import),
     "frozen-sender": Scenario(senders.frozen_sender),
     "temporal-tools": Scenario(races.temporal_tools),
     "killed-then-voided": Scenario(senders.killed_then_voided),
@@ -80,7 +79,8 @@ SCENARIOS = {
     "silent-connections": Scenario(disasters.silent_connections, servers=servers.mongo_behind_a_proxy),
     "skewed-clocks": Scenario(disasters.skewed_clocks, skews=disasters.SKEWS),
     "mongo-restored": Scenario(disasters.mongo_restored),
-    # Beside the flood and the failovers, Temporal gets too little of two cores to start its 250 workflows in time.
+    # Beside other scenarios on two cores, the servers get too little time for the bulk work of these two.
+    "killed-during-an-import": Scenario(customers.killed_during_an_import, alone=True),
     "fan-out-and-chain": Scenario(races.fan_out_and_chain, alone=True),
     "welcomes-in-a-flood": Scenario(welcomes.in_a_flood, alone=True),
     "welcomes-without-temporal": Scenario(welcomes.without_temporal, alone=True),
